@@ -1,0 +1,65 @@
+"""A translation unit, and what a compiler says that it offers: kernels with their parameters, and symbols."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from warpbook.model import Model
+
+Dim3 = tuple[int, int, int]
+
+
+class Source(Model):
+    """All that a compiler needs. Equal sources compile to equal code, so this is also the key of the cache."""
+
+    code: str
+    language: Literal["cuda", "c++"] = "cuda"
+    options: tuple[str, ...] = ()
+    name_expressions: tuple[str, ...] = ()  # instances of templates, such as "tiled<16>"
+    headers: tuple[tuple[str, str], ...] = ()  # (name, code) of each module that `#include "name"` may reuse
+
+
+class Parameter(Model):
+    name: str  # "" if the source gives none
+    declaration: str  # as a message should quote it: "const float* x"
+    pointer: bool
+    # NumPy's name for the scalar, or for what the pointer points to. A vector type gives its element's (float4:
+    # "float32"). None where there is no such name: void* and pointers to structs take any array.
+    dtype: str | None
+    nbytes: int  # of the parameter itself
+
+
+class Signature(Model):
+    name: str
+    parameters: tuple[Parameter, ...]
+    returns: str | None = None  # a C++ function's result, as NumPy names it
+    max_threads: int | None = None  # from __launch_bounds__
+
+
+class Symbol(Model):
+    """A __constant__ or __device__ variable."""
+
+    name: str
+    nbytes: int
+    dtype: str | None
+
+
+class Interface(Model):
+    functions: dict[str, Signature]  # kernels and name expressions; in C++, the top-level functions
+    symbols: dict[str, Symbol]
+    warnings: tuple[str, ...] = ()
+    not_emulated: str | None = None  # what the emulator lacks, if only a GPU can run this source
+
+
+@dataclass(frozen=True)
+class Properties:
+    """What a launch function may ask about the device that will run its kernels."""
+
+    name: str
+    compute_capability: tuple[int, int]
+    multiprocessors: int
+    max_shared_bytes: int  # for one block, after opting in to more than 48 KB
+    memory_bytes: int
+
+
+# Few multiprocessors, so that the loop of a persistent grid goes round even on a small case.
+EMULATED = Properties("emulator", (8, 0), multiprocessors=2, max_shared_bytes=227 << 10, memory_bytes=8 << 30)

@@ -1,0 +1,46 @@
+"""Errors whose message is meant for the user: what happened, where, and what to try."""
+
+from typing import Literal
+
+FaultKind = Literal["out-of-bounds", "race", "uninitialized", "barrier", "misaligned", "timeout", "crash"]
+
+
+class Error(Exception):
+    """The base of warpbook's errors."""
+
+
+class UsageError(Error):
+    """A wrong call, such as an unknown lab or a command run outside a course. Commands exit with 2."""
+
+
+class MachineError(Error):
+    """The machine is at fault (no compiler, GPU lost, disk full, damaged data), so no score may follow from it."""
+
+
+class CompileError(Error):
+    """Source that does not compile. `line` counts from 1 in the source given, and is None if no line is to blame."""
+
+    def __init__(self, message: str, line: int | None = None) -> None:
+        super().__init__(message)
+        self.line = line
+
+
+class NotEmulated(Error):
+    """Valid CUDA that the emulator cannot run. The message names what it lacks."""
+
+
+class LaunchError(Error):
+    """A launch, copy or library call with wrong arguments, or past a limit of the device."""
+
+
+class KernelFault(Error):
+    """A kernel did something illegal while it ran. `line` counts from 1 in the source given."""
+
+    def __init__(self, message: str, kind: FaultKind = "crash", line: int | None = None) -> None:
+        super().__init__(message)
+        self.kind = kind
+        self.line = line
+
+
+class CheckFailed(Error):
+    """Raised by `check` after it has shown a failing verdict."""
