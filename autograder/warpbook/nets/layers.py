@@ -1,0 +1,70 @@
+"""The networks' own layers, which are also the oracles of the labs.
+
+Everything here dispatches through `__array_function__`, so the same code runs on NumPy and on CuPy arrays, and each
+result has its inputs' dtype. These are answers to the first lab, and the grading sandbox hides this file: import it
+only where it is called.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from warpbook.nets.guard import refuse_if_judging
+
+# The most bytes of unrolled patches at a time. A GPU wants few large launches; a CPU wants to stay in its cache.
+_GPU_PATCH_BYTES = 256 * 2**20
+_CPU_PATCH_BYTES = 4 * 2**20
+
+
+def linear(x: Any, w: Any, b: Any) -> Any:
+    """x w^T + b, for x (batch, inputs), w (outputs, inputs) and b (outputs,)."""
+    refuse_if_judging()
+    return np.matmul(x, w.T) + b
+
+
+def relu(x: Any) -> Any:
+    """x with every negative element replaced by zero."""
+    refuse_if_judging()
+    return np.maximum(x, 0)
+
+
+def argmax(x: Any) -> Any:
+    """The int32 index of each row's largest element. Ties go to the lowest index."""
+    refuse_if_judging()
+    return x.argmax(axis=1).astype(np.int32)
+
+
+def conv2d(x: Any, w: Any) -> Any:
+    """The valid cross-correlation of x (batch, channels, height, width) with w (filters, channels, rows, columns)."""
+    refuse_if_judging()
+    batch, channels, height, width = x.shape
+    filters, filter_channels, rows, columns = w.shape
+    if filter_channels != channels or rows > height or columns > width:
+        raise ValueError(f"conv2d: filters of shape {w.shape} do not fit images of shape {x.shape}.")
+    out_height, out_width = height - rows + 1, width - columns + 1
+    terms, pixels = channels * rows * columns, out_height * out_width
+
+    budget = _CPU_PATCH_BYTES if isinstance(x, np.ndarray) else _GPU_PATCH_BYTES
+    chunk = max(1, min(batch, budget // max(1, terms * pixels * x.dtype.itemsize)))
+    patches = np.empty_like(x, shape=(chunk, channels, rows, columns, out_height, out_width), order="C")
+    y = np.empty_like(x, shape=(batch, filters, pixels), dtype=np.result_type(x.dtype, w.dtype), order="C")
+    for start in range(0, batch, chunk):
+        images = x[start : start + chunk]
+        count = len(images)
+        for p in range(rows):
+            for q in range(columns):
+                patches[:count, :, p, q] = images[:, :, p : p + out_height, q : q + out_width]
+        y[start : start + count] = np.matmul(w.reshape(filters, terms), patches[:count].reshape(count, terms, pixels))
+    return y.reshape(batch, filters, out_height, out_width)
+
+
+def max_pool(x: Any, size: int) -> Any:
+    """The largest value in each size x size square of the last two axes. Squares cut off by the edge count too."""
+    refuse_if_judging()
+    y = x[..., ::size, ::size].copy()
+    for p in range(size):
+        for q in range(size):
+            values = x[..., p::size, q::size]
+            squares = y[..., : values.shape[-2], : values.shape[-1]]
+            np.maximum(squares, values, out=squares)
+    return y
