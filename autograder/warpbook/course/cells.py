@@ -1,0 +1,55 @@
+"""What a cell of a lab is for. Cells are plain dictionaries here, since importing nbformat slows every worker."""
+
+import hashlib
+import re
+from typing import Any, Literal
+
+Cell = dict[str, Any]  # as nbformat 4.5 has it, with the source as one string
+Notebook = dict[str, Any]
+
+# An answer is code that checks judge. A written answer, in prose or code, and a task are marked by hand.
+Role = Literal["lesson", "locked", "answer", "check", "written", "task"]
+
+DEMO = "demo"
+SOLUTION_ONLY = "solution-only"
+_USE = re.compile(r"""^[ \t]*warpbook\.use\(\s*["']([^"'\n]+)["']\s*\)""", re.MULTILINE)
+
+
+def role(cell: Cell) -> Role:
+    marks = cell["metadata"].get("nbgrader", {})
+    if marks.get("task"):
+        return "task"
+    if marks.get("solution"):
+        return "written" if marks.get("grade") else "answer"
+    if marks.get("grade"):
+        return "check"
+    return "locked" if marks.get("locked") else "lesson"
+
+
+def points(cell: Cell) -> float | None:
+    """None for a cell that is not scored."""
+    return float(cell["metadata"]["nbgrader"]["points"]) if role(cell) in ("check", "written", "task") else None
+
+
+def has_tag(cell: Cell, tag: str) -> bool:
+    return tag in cell["metadata"].get("tags", ())
+
+
+def lesson_id(source: str) -> str:
+    """The id of a cell with no grade id. No edit elsewhere changes it, and it shows whether the cell was edited."""
+    return "cell-" + digest(source)[:12]
+
+
+def lab_used(source: str) -> str | None:
+    """The lab that a cell names in `warpbook.use`."""
+    match = _USE.search(source)
+    return match[1] if match else None
+
+
+def digest(*parts: str | bytes) -> str:
+    total = hashlib.sha256()
+    for part in parts:
+        data = part.encode(errors="surrogatepass") if isinstance(part, str) else part
+        total.update(len(data).to_bytes(8, "little"))
+        total.update(data)
+    return total.hexdigest()
