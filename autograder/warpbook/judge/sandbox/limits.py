@@ -13,4 +13,4 @@ class Limits(Model):
     memory_mb: int = Field(default=4096, ge=256, le=1 << 24)
     processes: int = Field(default=64, ge=8, le=4096)
     disk_mb: int = Field(default=1024, ge=16, le=1 << 24)
-    output_kb: int = Field(default=512, ge=1, le=2048)  # kept of each cell; a notebook keeps ten times as much
+    output_kb: int = Field(default=512, ge=1, le=1024)  # kept of each cell; a notebook keeps ten times as much

@@ -1,0 +1,145 @@
+"""A submission's cells in a sandboxed process. When one ends it, a new process runs the earlier cells again."""
+
+from contextlib import closing
+from dataclasses import dataclass
+
+from warpbook.cuda.driver import Card
+from warpbook.errors import MachineError
+from warpbook.jobs import outputs
+from warpbook.jobs.job import Cell, Limits, Output
+from warpbook.jobs.transcript import notice
+from warpbook.judge.answers import AnswerLost
+from warpbook.judge.channel import Channel, ChannelError, Message
+from warpbook.judge.sandbox.launching import Sandbox
+
+_CELLS_OF_OUTPUT = 10  # a notebook keeps as much as this many cells may
+_LEAST_CHARGE = 1.0  # seconds for each process, so that one which dies at once cannot do so without end
+
+
+class _Ended(Exception):
+    """The process is gone. The message says why, as "it crashed" does."""
+
+
+@dataclass(frozen=True)
+class Ran:
+    outputs: list[Output]
+    blames_machine: bool = False
+
+
+class _Shell:
+    """One process."""
+
+    def __init__(self, sandbox: Sandbox, card: Card | None) -> None:
+        self._sandbox = sandbox
+        self._process = sandbox.start("warpbook.jobs.shell", "notebook", card)
+        self.guarded = sandbox.guarded(self._process)
+        assert self._process.stdin and self._process.stdout
+        self._channel = Channel(self._process.stdout.fileno(), self._process.stdin.fileno())
+        try:
+            with self.guarded.allowing(60):
+                self._channel.receive()
+        except ChannelError as error:  # before any of the student's code
+            why = self.stop() or error
+            said = self.guarded.printed().decode(errors="replace").strip()[-500:]
+            raise MachineError(f"IPython did not start in the sandbox: {why}. {said}") from error
+        self.guarded.printed()
+
+    def ask(self, request: Message, seconds: float) -> Message:
+        try:
+            with self.guarded.allowing(seconds):  # the warden ends the wait, by ending the process
+                return self._channel.ask(request)
+        except ChannelError as error:
+            raise _Ended(self.stop() or str(error)) from error
+
+    def stop(self) -> str:
+        return self._sandbox.stop(self._process)
+
+
+class Session:
+    def __init__(self, sandbox: Sandbox, limits: Limits, card: Card | None) -> None:
+        self._sandbox, self._limits, self._card = sandbox, limits, card
+        self._shell: _Shell | None = None
+        self._spent = 0.0  # by processes that have ended
+        self._room = _CELLS_OF_OUTPUT * limits.output_kb << 10
+        self.survivors: list[Cell] = []  # the cells that ran to their end, or to an exception
+        self.notes: list[str] = []
+
+    def run(self, cell: Cell) -> Ran:
+        try:
+            ran = self._run(self._ready(), cell)
+        except _Ended as ended:
+            self._lose(cell, ended)
+            return Ran([notice(f"This cell was left out, because {ended}.\n")])
+        self.survivors.append(cell)
+        self._room = max(0, self._room - outputs.size(ran.outputs))
+        return ran
+
+    def again(self, until: Cell) -> dict[str, Ran]:
+        """What the surviving cells show in a process of their own, which the judge has never talked to."""
+        cells = self.survivors[: self.survivors.index(until) + 1] if until in self.survivors else []
+        other = Session(self._sandbox, self._limits, self._card)
+        other._spent = self._spent
+        with closing(other):
+            return {cell.id: other.run(cell) for cell in cells}
+
+    def ask(self, name: str, question: Message, seconds: float) -> Message:
+        try:
+            request = Message({"name": name, "question": question.fields}, question.arrays)
+            reply = self._ready().ask(request, min(seconds, self._limits.submission_seconds))
+        except _Ended as ended:
+            self.close()
+            raise AnswerLost(f"`{name}` gave no result, because {ended}.") from ended
+        if self._shell:
+            self._shell.guarded.printed()  # it may hold a hidden case
+        if not isinstance(reply.fields.get("reply"), dict):
+            raise AnswerLost(f"`{name}` is not defined. See whether the cell that should define it ran to its end.")
+        return Message(reply.fields["reply"], reply.arrays)
+
+    def _ready(self) -> _Shell:
+        """A live process in which every surviving cell has run."""
+        while self._shell is None:
+            left = self._limits.submission_seconds - self._spent
+            if left <= 0:
+                raise _Ended(f"the notebook has used up its {self._limits.submission_seconds:g} s")
+            self._shell = _Shell(self._sandbox, self._card)
+            self._shell.guarded.cap(left)
+            for cell in self.survivors:
+                try:
+                    self._run(self._shell, cell)
+                except _Ended as ended:
+                    self.survivors.remove(cell)
+                    self._lose(cell, ended)
+                    break
+        return self._shell
+
+    def _run(self, shell: _Shell, cell: Cell) -> Ran:
+        room = min(self._limits.output_kb << 10, self._room)
+        reply = shell.ask(Message({"source": cell.source, "room": room}), self._limits.cell_seconds).fields
+        claimed = reply.get("outputs")
+        native = {"output_type": "stream", "name": "stdout", "text": shell.guarded.printed().decode(errors="replace")}
+        shown = outputs.kept([*claimed, native] if isinstance(claimed, list) else [], room)
+        return Ran(shown, reply.get("blames_machine") is True)
+
+    def _lose(self, cell: Cell, ended: _Ended) -> None:
+        if self._shell:
+            self.notes.append(f"Cell {cell.id} was left out, because {ended}. Grading went on without it.")
+            self.close()
+        elif (note := f"The remaining cells were left out, because {ended}.") not in self.notes:
+            self.notes.append(note)
+
+    def close(self) -> None:
+        shell, self._shell = self._shell, None
+        if shell:
+            shell.stop()
+            self._spent += max(shell.guarded.seconds, _LEAST_CHARGE)
+
+
+@dataclass(frozen=True)
+class Variable:
+    """The judge's `Answer`: whatever has this name in the notebook now."""
+
+    session: Session
+    name: str
+
+    def ask(self, question: Message, seconds: float) -> Message:
+        return self.session.ask(self.name, question, seconds)
