@@ -33,7 +33,7 @@ _LAYERS: Layers = {
     "linear": functional.linear,
     "relu": functional.relu,
     # With so few channels, PyTorch's CPU code is quicker when they come last in memory.
-    "conv2d": lambda x, w: functional.conv2d(x, w).contiguous(memory_format=torch.channels_last),
+    "conv2d": lambda x, w: functional.conv2d(x, w.to(memory_format=torch.channels_last)),
     "max_pool": lambda x, size: functional.max_pool2d(x, size, ceil_mode=True),
 }
 
