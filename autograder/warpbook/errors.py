@@ -1,5 +1,7 @@
 """Errors whose message is meant for the user: what happened, where, and what to try."""
 
+import os
+import traceback
 from typing import Literal
 
 FaultKind = Literal["out-of-bounds", "race", "uninitialized", "barrier", "misaligned", "timeout", "crash"]
@@ -7,6 +9,10 @@ FaultKind = Literal["out-of-bounds", "race", "uninitialized", "barrier", "misali
 
 class Error(Exception):
     """The base of warpbook's errors."""
+
+    def _render_traceback_(self) -> list[str]:
+        """For IPython: the user's own lines and the message, with none of warpbook's frames between them."""
+        return [*own_lines(self), f"\x1b[31m{type(self).__name__}\x1b[0m: {self}"]
 
 
 class UsageError(Error):
@@ -44,3 +50,19 @@ class KernelFault(Error):
 
 class CheckFailed(Error):
     """Raised by `check` after it has shown a failing verdict."""
+
+    def _render_traceback_(self) -> list[str]:
+        return [str(self)]
+
+
+def own_lines(error: BaseException) -> list[str]:
+    """The lines of a traceback that are the user's: neither warpbook's nor a library's."""
+    libraries = (os.path.dirname(__file__), os.path.dirname(os.__file__))  # noqa: PTH120 - pathlib is slow to import
+    return [
+        f"In {'the cell' if frame.name == '<module>' else frame.name}, line {frame.lineno}:\n    {frame.line}"
+        for frame in traceback.extract_tb(error.__traceback__)
+        if frame.line
+        and not frame.filename.startswith(libraries)
+        and "-packages" not in frame.filename
+        and "run_cell_magic" not in frame.line
+    ]

@@ -30,6 +30,7 @@ class Survey:
     cards: tuple[Card, ...] = ()
     problem: str | None = None
     cuda_major: int | None = None  # the newest CUDA that the driver runs
+    extra: str | None = None  # of warpbook, with the packages for this driver and its cards
 
 
 def cards() -> tuple[Card, ...]:
@@ -67,15 +68,15 @@ def survey() -> Survey:
         found = tuple(_card(driver, index) for index in range(_integer(driver, "cuDeviceGetCount")))
     except MachineError as error:
         return Survey(problem=str(error))
-    problem = _missing_software(major, found)
-    return Survey(() if problem else found, problem, major)
-
-
-def _missing_software(major: int, found: tuple[Card, ...]) -> str | None:
     if major < _OLDEST_DRIVER:
-        return f"The driver runs CUDA {major}, and {_OLDEST_DRIVER} is needed. Update NVIDIA's driver."
+        return Survey(problem=f"The driver runs CUDA {major}, and {_OLDEST_DRIVER} is needed. Update NVIDIA's driver.")
     # CUDA 13 does not compile for cards before compute capability 7.5.
     newest = 12 if any(card.properties.compute_capability < (7, 5) for card in found) else min(major, 13)
+    problem = _missing_software(newest)
+    return Survey(() if problem else found, problem, major, f"cuda{newest}")
+
+
+def _missing_software(newest: int) -> str | None:
     cure = f"Run `make setup` in warpbook's folder, or `pip install '.[cuda{newest}]'` there."
     if importlib.util.find_spec("cupy") is None:
         return f"CuPy is not installed. {cure}"

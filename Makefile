@@ -1,0 +1,39 @@
+# Needs Python 3.11 or newer, make and a C++ compiler. Every target builds .venv first if it has to.
+PYTHON ?= python3
+BIN := .venv/bin
+
+# The GPU packages are added where NVIDIA's driver is found. The package says which CUDA the driver and cards need.
+GPU_EXTRA = $(BIN)/python -c "from warpbook.cuda.driver import survey; print(survey().extra or '')"
+
+.PHONY: demo test lab setup labs lint
+
+demo: setup
+	$(BIN)/warpbook demo
+
+test: setup
+	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal
+
+lab: setup
+	$(BIN)/warpbook lab
+
+labs: setup
+	$(BIN)/python -m warpbook.course.workbook
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+setup: .venv/.installed
+	@extra=$$($(GPU_EXTRA)) && if [ -n "$$extra" ] && [ ! -e ".venv/.$$extra" ]; then \
+		echo "Found an NVIDIA driver: installing the $$extra packages." && \
+		$(BIN)/python -m pip install --quiet --editable ".[$$extra]" && touch ".venv/.$$extra"; fi
+
+.venv/.installed: pyproject.toml
+	@$(PYTHON) -c "import sys; sys.exit(sys.version_info < (3, 11))" || \
+		{ echo "warpbook needs Python 3.11 or newer. Name one, as in: make PYTHON=python3.12"; exit 1; }
+	@echo "Installing into .venv. This takes a few minutes, once."
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[dev]"
+	@touch $@

@@ -1,0 +1,141 @@
+"""cuBLAS's GEMM: C = alpha * op(A) op(B) + beta * C, with column-major matrices."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, get_args
+
+import numpy as np
+
+from warpbook.cuda.array import Array
+from warpbook.cuda.device import current
+from warpbook.cuda.launch import device_array
+from warpbook.errors import LaunchError
+from warpbook.model import Model
+
+__all__ = ["CUBLAS_OP_N", "CUBLAS_OP_T", "gemmEx", "gemmStridedBatchedEx"]
+
+CUBLAS_OP_N, CUBLAS_OP_T = 0, 1
+Compute = Literal["fp32", "tf32", "fp16"]  # what the operands are rounded to; sums are always FP32
+
+
+class Matrix(Model):
+    """How one matrix is stored, in elements."""
+
+    rows: int
+    columns: int
+    leading: int
+    stride: int = 0  # to the next matrix of a batch
+
+
+class GemmShape(Model):
+    transa: bool
+    transb: bool
+    alpha: float
+    beta: float
+    compute: Compute
+    batch: int
+    a: Matrix
+    b: Matrix
+    c: Matrix
+
+
+@dataclass(frozen=True)
+class Gemm:
+    shape: GemmShape
+    a: Array
+    b: Array
+    c: Array
+
+
+def gemmEx(
+    transa: Any, transb: Any, m: int, n: int, k: int,
+    alpha: float, a: Any, lda: int, b: Any, ldb: int,
+    beta: float, c: Any, ldc: int, compute: Compute = "fp32",
+) -> None:  # fmt: skip
+    """op(A) is m by k, op(B) is k by n, and C is m by n. `transa` and `transb` are "N" or "T"."""
+    gemmStridedBatchedEx(transa, transb, m, n, k, alpha, a, lda, 0, b, ldb, 0, beta, c, ldc, 0, 1, compute)
+
+
+def gemmStridedBatchedEx(
+    transa: Any, transb: Any, m: int, n: int, k: int,
+    alpha: float, a: Any, lda: int, stride_a: int, b: Any, ldb: int, stride_b: int,
+    beta: float, c: Any, ldc: int, stride_c: int, batch: int, compute: Compute = "fp32",
+) -> None:  # fmt: skip
+    """`batch` products in one call. A stride counts the elements from one matrix to the next; 0 reuses the matrix."""
+    counts = {"m": m, "n": n, "k": k, "lda": lda, "ldb": ldb, "ldc": ldc, "batch": batch}
+    for name, value in (counts | {"stride_a": stride_a, "stride_b": stride_b, "stride_c": stride_c}).items():
+        if not isinstance(value, int | np.integer):
+            raise LaunchError(f"gemmEx: {name} must be an integer, not {value!r:.60}. Check the arguments' order.")
+    for name, factor in (("alpha", alpha), ("beta", beta)):
+        if not isinstance(factor, int | float | np.integer | np.floating) or not np.isfinite(factor):
+            raise LaunchError(f"gemmEx: {name} must be a number, not {factor!r:.60}. Check the arguments' order.")
+    if compute not in get_args(Compute):
+        raise LaunchError(f"gemmEx: compute is {compute!r}, and must be 'fp32', 'tf32' or 'fp16'.")
+    flip_a, flip_b = _transposed("transa", transa), _transposed("transb", transb)
+    shape = GemmShape(
+        transa=flip_a,
+        transb=flip_b,
+        alpha=float(alpha),
+        beta=float(beta),
+        compute=compute,
+        batch=int(batch),
+        a=_matrix((k, m) if flip_a else (m, k), lda, stride_a),
+        b=_matrix((n, k) if flip_b else (k, n), ldb, stride_b),
+        c=_matrix((m, n), ldc, stride_c),
+    )
+    call = Gemm(shape, device_array("gemmEx: a", a), device_array("gemmEx: b", b), device_array("gemmEx: c", c))
+    validate(call)
+    current().gemm(call)
+
+
+def validate(call: Gemm) -> None:
+    """Refuse what cuBLAS would refuse, and what it would do out of bounds without a word."""
+    shape = call.shape
+    if call.a.dtype != call.b.dtype or call.a.dtype.name not in ("float32", "float16"):
+        raise LaunchError(
+            f"gemmEx: a holds {call.a.dtype} and b {call.b.dtype}; both must be float32, or both float16."
+        )
+    if call.c.dtype.name not in ("float32", call.a.dtype.name):
+        raise LaunchError(f"gemmEx: c holds {call.c.dtype}, and must be float32 or of a's dtype.")
+    m, n = shape.c.rows, shape.c.columns
+    k = shape.a.rows if shape.transa else shape.a.columns
+    if min(m, n, k, shape.batch) < 1 or max(m, n, k, shape.batch) >= 1 << 31:
+        raise LaunchError(f"gemmEx: m={m}, n={n}, k={k} and the batch of {shape.batch} must be from 1 to 2**31 - 1.")
+    for name, array, matrix in (("a", call.a, shape.a), ("b", call.b, shape.b), ("c", call.c, shape.c)):
+        _fit(name, array, matrix, shape.batch)
+    if shape.batch > 1 and shape.c.stride == 0:
+        raise LaunchError("gemmEx: stride_c is 0, so every product of the batch would write the same matrix.")
+
+
+def _fit(name: str, array: Array, matrix: Matrix, batch: int) -> None:
+    steps = [(length, stride) for length, stride in zip(array.shape, array.strides, strict=True) if length > 1]
+    strides = [stride for _, stride in steps]
+    if strides != sorted(strides, reverse=True) or min(strides, default=1) <= 0:
+        raise LaunchError(
+            f"gemmEx: {name} is a transposed or reversed view. cuBLAS gets only a pointer: "
+            "pass the array itself, and say how to read it with transa, transb and the leading dimension."
+        )
+    stored = f"With these m, n, k and transposes, {name} is stored as {matrix.columns} columns of {matrix.rows}"
+    if matrix.leading < matrix.rows or matrix.stride < 0:
+        raise LaunchError(
+            f"gemmEx: ld{name} is {matrix.leading}, and must be at least {matrix.rows}. {stored}, "
+            "and the leading dimension is the distance from one column to the next."
+            if matrix.stride >= 0
+            else f"gemmEx: stride_{name} is negative."
+        )
+    held = 1 + sum((length - 1) * stride for length, stride in steps) // array.itemsize if array.size else 0
+    needed = (batch - 1) * matrix.stride + (matrix.columns - 1) * matrix.leading + matrix.rows
+    if needed > held:
+        raise LaunchError(
+            f"gemmEx: {name} holds {held:,} elements, and the call reaches {needed:,}. {stored}, "
+            f"ld{name}={matrix.leading} apart. Check ld{name} and the sizes."
+        )
+
+
+def _matrix(stored: tuple[int, int], leading: int, stride: int) -> Matrix:
+    return Matrix(rows=int(stored[0]), columns=int(stored[1]), leading=int(leading), stride=int(stride))
+
+
+def _transposed(name: str, given: Any) -> bool:
+    if not isinstance(given, str | int | np.integer) or given not in ("N", "n", "T", "t", CUBLAS_OP_N, CUBLAS_OP_T):
+        raise LaunchError(f"gemmEx: {name} is {given!r:.60}, and must be 'N' (as stored) or 'T' (transposed).")
+    return given in ("T", "t", CUBLAS_OP_T)

@@ -1,0 +1,138 @@
+"""A launch, held to the device's limits and to the kernel's signature."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from warpbook.cuda.array import Array, on_device
+from warpbook.cuda.device import current
+from warpbook.cuda.interface import Dim3, Parameter, Signature
+from warpbook.errors import LaunchError
+
+MAX_THREADS = 1024
+MAX_BLOCK = (1024, 1024, 64)
+MAX_GRID = (2**31 - 1, 65535, 65535)
+DEFAULT_SHARED_BYTES = 48 << 10
+
+Argument = Array | np.generic | None
+
+
+@dataclass(frozen=True)
+class Launch:
+    name: str
+    grid: Dim3
+    block: Dim3
+    arguments: tuple[Argument, ...]
+    shared_bytes: int = 0
+
+
+def prepare(signature: Signature, grid: Any, block: Any, arguments: Any, shared: Any, shared_limit: int) -> Launch:
+    name = signature.name
+    blocks, threads = _dimensions(name, "grid", grid, MAX_GRID), _dimensions(name, "block", block, MAX_BLOCK)
+    if math.prod(threads) > (most := signature.max_threads or MAX_THREADS):
+        limit = "its __launch_bounds__ allow" if signature.max_threads else "the limit is"
+        raise LaunchError(f"{name}: a block of {threads} has {math.prod(threads):,} threads, and {limit} {most:,}.")
+    if not _is_integer(shared) or shared < 0:
+        raise LaunchError(f"{name}: shared_mem is {shared!r}, and must be a whole number of bytes.")
+    if shared > shared_limit:
+        raise LaunchError(
+            f"{name}: shared_mem is {shared:,} bytes, and the limit is {shared_limit:,}. "
+            f"Set {name}.max_dynamic_shared_size_bytes to ask for more, up to "
+            f"{current().properties.max_shared_bytes:,} on this device."
+        )
+    return Launch(name, blocks, threads, cast_arguments(signature, arguments), int(shared))
+
+
+def cast_arguments(signature: Signature, arguments: Any) -> tuple[Argument, ...]:
+    name, parameters = signature.name, signature.parameters
+    if not isinstance(arguments, tuple | list):
+        raise LaunchError(f"{name}: the arguments must be a tuple. A single one needs a comma, as in (y,).")
+    if len(arguments) != len(parameters):
+        listed = ", ".join(parameter.declaration for parameter in parameters)
+        raise LaunchError(f"{name}({listed}) takes {len(parameters)} arguments, and was given {len(arguments)}.")
+    cast = []
+    for position, (parameter, value) in enumerate(zip(parameters, arguments, strict=True), 1):
+        what = f"{name}: argument {position}, `{parameter.declaration}`,"
+        cast.append((_pointer if parameter.pointer else _scalar)(what, parameter, on_device(value)))
+    return tuple(cast)
+
+
+def device_array(what: str, value: Any) -> Array:
+    value = on_device(value)
+    if isinstance(value, np.ndarray):
+        raise LaunchError(f"{what} is a NumPy array, in host memory. Copy it to the device with cuda.asarray().")
+    if not isinstance(value, Array):
+        raise LaunchError(f"{what} needs an array, and was given {_describe(value)}. Check the order of the arguments.")
+    current().claim(value, what)
+    return value
+
+
+def require_contiguous(what: str, array: Array) -> None:
+    if not array.contiguous:
+        raise LaunchError(
+            f"{what} is a transposed or strided view. A pointer carries no strides, so the elements "
+            "would be read in the wrong order. Pass a contiguous array; .copy() makes one."
+        )
+
+
+def require_dtype(what: str, array: Array, wanted: str | None) -> None:
+    if wanted is None:
+        return
+    expected = np.dtype(wanted)
+    same_bits = {array.dtype.kind, expected.kind} <= set("biu") and array.itemsize == expected.itemsize
+    if array.dtype != expected and not same_bits:
+        raise LaunchError(f"{what} needs {wanted}, and the array holds {array.dtype}. Make it with dtype=np.{wanted}.")
+
+
+def _pointer(what: str, parameter: Parameter, value: Any) -> Array | None:
+    if value is None:
+        return None
+    array = device_array(what, value)
+    require_dtype(what, array, parameter.dtype)
+    require_contiguous(what, array)
+    return array
+
+
+def _scalar(what: str, parameter: Parameter, value: Any) -> np.generic:
+    if parameter.dtype is None or np.dtype(parameter.dtype).itemsize != parameter.nbytes:
+        if not isinstance(value, np.ndarray | np.generic) or value.nbytes != parameter.nbytes:
+            raise LaunchError(f"{what} needs a NumPy value of {parameter.nbytes} bytes, not {_describe(value)}.")
+        return np.void(value.tobytes())
+    if isinstance(value, np.ndarray) and not value.ndim:
+        value = value[()]
+    if not isinstance(value, int | float | np.integer | np.floating | np.bool_):
+        raise LaunchError(f"{what} needs a number, and was given {_describe(value)}. Check the order of the arguments.")
+    dtype = np.dtype(parameter.dtype)
+    if dtype.kind != "f" and isinstance(value, float | np.floating):
+        raise LaunchError(f"{what} needs an integer, and was given {value}. Divide with //, not /.")
+    if dtype.kind in "iu" and not np.iinfo(dtype).min <= int(value) <= np.iinfo(dtype).max:
+        raise LaunchError(f"{what} cannot hold {int(value):,}. Declare it with a wider type, such as long long.")
+    with np.errstate(over="ignore"):
+        result: np.generic = dtype.type(value)
+    return result
+
+
+def _dimensions(name: str, which: str, given: Any, limits: Dim3) -> Dim3:
+    lengths = tuple(given) if isinstance(given, tuple | list) else (given,)
+    what = f"{name}: the {which} {given!r}"
+    if not 1 <= len(lengths) <= 3:
+        raise LaunchError(f"{what} must have one, two or three dimensions.")
+    for axis, length, limit in zip("xyz", lengths, limits, strict=False):
+        if not _is_integer(length):
+            raise LaunchError(f"{what} must hold integers. To divide and round up, write (n + size - 1) // size.")
+        if length < 1:
+            raise LaunchError(f"{what} has {length} in {axis}, and needs at least 1. Round up: (n + size - 1) // size.")
+        if length > limit:
+            raise LaunchError(f"{what} has {length:,} in {axis}, and the limit is {limit:,}.")
+    x, y, z = (*map(int, lengths), 1, 1)[:3]
+    return x, y, z
+
+
+def _is_integer(value: Any) -> bool:
+    return isinstance(value, int | np.integer) and not isinstance(value, bool)
+
+
+def _describe(value: Any) -> str:
+    return "an array" if isinstance(value, Array | np.ndarray) else f"the {type(value).__name__} {value!r:.40}"

@@ -1,0 +1,120 @@
+"""Modules and kernels, called as in CuPy."""
+
+import functools
+import re
+from collections.abc import Iterable
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from warpbook.cuda import compiler, launch
+from warpbook.cuda.creation import asarray
+from warpbook.cuda.device import Device, current
+from warpbook.cuda.interface import Interface, Signature, Source
+from warpbook.errors import CompileError, LaunchError
+
+# The source of each `%%cuda NAME` cell, for `#include "NAME"`.
+named_sources: dict[str, str] = {}
+
+_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*"([^"\n]+)"', re.MULTILINE)
+
+
+def included_by(code: str) -> tuple[tuple[str, str], ...]:
+    found: dict[str, str] = {}
+    unread = [code]
+    while unread:
+        for name in _INCLUDE.findall(unread.pop()):
+            if name in named_sources and name not in found:
+                found[name] = named_sources[name]
+                unread.append(found[name])
+    return tuple(sorted(found.items()))
+
+
+class RawModule:
+    """One translation unit. It is compiled on first use."""
+
+    def __init__(self, *, code: str, options: Iterable[str] = (), name_expressions: Iterable[str] | None = ()) -> None:
+        if not isinstance(code, str) or isinstance(options, str) or isinstance(name_expressions, str):
+            raise CompileError("code must be a string; options and name_expressions must be tuples of strings.")
+        self.source = Source(
+            code=code,
+            options=tuple(options),
+            name_expressions=tuple(name_expressions or ()),
+            headers=included_by(code),
+        )
+        self.filled_symbols: set[str] = set()
+        self._loaded: WeakKeyDictionary[Device, Any] = WeakKeyDictionary()
+
+    @property
+    def code(self) -> str:
+        return self.source.code
+
+    @functools.cached_property
+    def interface(self) -> Interface:
+        return compiler.describe(self.source)
+
+    def compile(self) -> None:
+        """Compile now, and raise CompileError if that fails."""
+        _ = self.interface
+
+    def get_function(self, name: str) -> "RawKernel":
+        self.signature(name)
+        kernel = RawKernel(self.code, name)
+        kernel.module = self
+        return kernel
+
+    def signature(self, name: str) -> Signature:
+        functions = self.interface.functions
+        if name not in functions:
+            raise CompileError(
+                f"The source has no kernel named {name!r}. Its kernels: {', '.join(functions) or 'none'}. "
+                "A kernel is declared __global__; an instance of a template must be listed in name_expressions."
+            )
+        return functions[name]
+
+    def on(self, device: Device) -> Any:
+        if device not in self._loaded:
+            self._loaded[device] = device.load(self.source, self.filled_symbols)
+        return self._loaded[device]
+
+
+class RawKernel:
+    def __init__(self, code: str, name: str, options: Iterable[str] = ()) -> None:
+        self.name = name
+        self.module = RawModule(code=code, options=options, name_expressions=(name,) if "<" in name else ())
+        self.max_dynamic_shared_size_bytes = launch.DEFAULT_SHARED_BYTES
+
+    @property
+    def code(self) -> str:
+        return self.module.code
+
+    def compile(self) -> None:
+        self.module.signature(self.name)
+
+    def __call__(self, grid: Any, block: Any, args: Any, shared_mem: int = 0) -> None:
+        device = current()
+        limit = min(self.max_dynamic_shared_size_bytes, device.properties.max_shared_bytes)
+        prepared = launch.prepare(self.module.signature(self.name), grid, block, args, shared_mem, limit)
+        device.launch(self.module.on(device), prepared)
+
+    def __repr__(self) -> str:
+        return f"<kernel {self.name}>"
+
+
+def copy_to_symbol(module: RawModule | RawKernel, name: str, array: Any) -> None:
+    """Copy a host or device array to the start of a __constant__ or __device__ variable."""
+    if isinstance(module, RawKernel):
+        module = module.module
+    if not isinstance(module, RawModule):
+        raise LaunchError("copy_to_symbol needs a module first: the NAME of a `%%cuda NAME` cell, or a RawModule.")
+    symbols = module.interface.symbols
+    if name not in symbols:
+        raise LaunchError(f"The module has no variable named {name!r}. It has: {', '.join(symbols) or 'none'}.")
+    what = f"The array for {name}"
+    source = launch.device_array(what, asarray(array))
+    launch.require_dtype(what, source, symbols[name].dtype)
+    if source.nbytes > symbols[name].nbytes:
+        raise LaunchError(f"{what} has {source.nbytes:,} bytes, and {name} holds {symbols[name].nbytes:,}.")
+    device = current()
+    device.copy_to_symbol(module.on(device), name, source if source.contiguous else source.copy())
+    if device.has_values:
+        module.filled_symbols.add(name)

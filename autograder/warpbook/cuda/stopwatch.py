@@ -1,0 +1,95 @@
+"""Timing work on a GPU, and the card's own ceilings."""
+
+import functools
+import statistics
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import cupy
+import numpy as np
+
+from warpbook.cuda.interface import Properties
+
+# Fused multiply-adds a clock on one multiprocessor, as (FP32, FP16 on tensor cores), from each compute capability on.
+_RATES = {
+    (0, 0): (128, 128),
+    (7, 0): (64, 512),
+    (8, 0): (64, 1024),
+    (8, 6): (128, 512),
+    (9, 0): (128, 2048),
+    (10, 0): (128, 4096),
+    (12, 0): (128, 512),
+}
+_LONGEST_WAIT_SECONDS = 0.2
+_WATCH_SECONDS = 0.005  # longer than one process's turn on a shared card
+_PAUSE_OF_A_TURN_NANOSECONDS = 200_000
+
+
+def between_events(run: Callable[[], object]) -> float:
+    start, end = cupy.cuda.Event(), cupy.cuda.Event()
+    start.record()
+    run()
+    end.record()
+    end.synchronize()
+    return float(cupy.cuda.get_elapsed_time(start, end))
+
+
+@functools.cache
+def _kernels() -> Any:
+    module = cupy.RawModule(code=Path(__file__).with_suffix(".cu").read_text(), options=("-std=c++17",))
+    module.compile()
+    return module
+
+
+def prepare() -> None:
+    """Compile what timing needs, which takes no turn on the card."""
+    _kernels()
+
+
+def fill_normal(array: Any, seed: int) -> None:
+    """For a contiguous CuPy array of float32."""
+    _kernels().get_function("fill_normal")((2048,), (256,), (array, np.uint64(array.size), np.uint64(seed)))
+
+
+class Stopwatch:
+    """Takes the device's time alone, from a cold L2 cache, and notices a card that others are using."""
+
+    def __init__(self) -> None:
+        self._filler = cupy.zeros(4 * max(cupy.cuda.Device().attributes["L2CacheSize"], 1 << 20), np.uint8)
+        self._pause = cupy.zeros(1, np.uint64)
+        self._queueing_seconds = 0.0
+
+    def milliseconds(self, run: Callable[[], object]) -> tuple[float, bool]:
+        """The time, and whether another process was seen on the card just before."""
+        wait = min(_LONGEST_WAIT_SECONDS, _WATCH_SECONDS + 2 * self._queueing_seconds)
+        flush_arguments = (self._filler, np.uint64(self._filler.size // 16), self._pause)
+        _kernels().get_function("read_all")((1024,), (256,), flush_arguments)
+        _kernels().get_function("wait_for")((1,), (1,), (np.uint64(wait * 1e9), self._pause))
+
+        def queue() -> None:
+            began = time.perf_counter()
+            run()
+            self._queueing_seconds = time.perf_counter() - began
+
+        elapsed = between_events(queue)
+        return elapsed, int(self._pause.get()[0]) > _PAUSE_OF_A_TURN_NANOSECONDS
+
+
+@functools.cache
+def copy_bandwidth() -> float:
+    """Bytes read and written in a millisecond by a large copy on the card."""
+    size = min(1 << 30, cupy.cuda.Device().mem_info[0] // 4)
+    source, target = cupy.empty((2, size // 4), np.float32)
+    fill_normal(source, 1)
+    copy = functools.partial(target.data.copy_from_device_async, source.data, source.nbytes)
+    stopwatch = Stopwatch()
+    return float(2 * source.nbytes / statistics.median(stopwatch.milliseconds(copy)[0] for _ in range(5)))
+
+
+def peak_rate(properties: Properties, tensor_cores: bool) -> float:
+    """Floating-point operations in a millisecond, at the card's highest clock."""
+    plain, tensor = _RATES[max(since for since in _RATES if since <= properties.compute_capability)]
+    rate = tensor if tensor_cores else plain
+    return float(2 * rate * properties.multiprocessors * cupy.cuda.Device().attributes["ClockRate"])

@@ -1,0 +1,130 @@
+"""What a lab's exercises.py and hidden.py declare. docs/writing-labs.md explains each field."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from warpbook.judge.tolerance import Exact, Tolerance
+from warpbook.judge.values import Values, ValuesByArgument
+
+if TYPE_CHECKING:
+    from warpbook.judge.evidence import Evidence
+
+Oracle = Callable[..., Any]
+Requirement = Callable[["Evidence"], str | None]
+ONLY_GROUP = "all cases"
+
+
+@dataclass(frozen=True)
+class Input:
+    shape: tuple[int, ...]
+    dtype: str = "float32"
+    values: Values | None = None  # whatever the case says, unless this input needs its own
+
+
+@dataclass(frozen=True)
+class Output:
+    shape: tuple[int, ...]
+    dtype: str = "float32"
+
+
+Arguments = Mapping[str, Input | Output | float]
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    kind: str
+    sizes: Mapping[str, Any]
+    group: str = ONLY_GROUP
+    values: ValuesByArgument = "normal"
+    require: Requirement | None = None
+
+
+@dataclass(frozen=True)
+class Hidden:
+    cases: Sequence[Case] = ()
+    oracle: Oracle | None = None
+    mistakes: Mapping[str, Oracle] = field(default_factory=dict)
+    answer: Any = None
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Exercise:
+    name: str
+    hint: str = ""
+    needs_gpu: bool = False
+
+    @property
+    def answers(self) -> int:
+        """How many variables its check takes."""
+        return 1
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class CaseExercise(Exercise):
+    """An exercise whose answer is held to an oracle, case by case."""
+
+    arguments: Callable[..., Arguments]
+    cases: Sequence[Case]
+    oracle: Oracle | None = None
+    tolerance: Tolerance = field(default_factory=Exact)
+    limits: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    groups: Mapping[str, float] = field(default_factory=lambda: {ONLY_GROUP: 1})
+    hidden_kinds: Sequence[str] = ()
+    mistakes: Mapping[str, Oracle] = field(default_factory=dict)
+    explain: Callable[..., str | None] | None = None
+    seconds: float = 10.0  # of CPU time, for one launch or call
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class FunctionExercise(CaseExercise):
+    libraries: Mapping[str, str] = field(default_factory=dict)  # modules that the answer needs, and how to install each
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class KernelExercise(CaseExercise):
+    allow: Collection[str] = frozenset({"launch", "copy"})
+    require: Requirement | None = None
+    timed: Sequence[Case] = ()
+    batched: Sequence[str] = ()
+    operations: Callable[..., int] | None = None
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class CppExercise(KernelExercise):
+    """Judged as a launch of one thread that only the emulator runs."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class TimedExercise(Exercise):
+    of: KernelExercise
+    needs_gpu: bool = True
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class AccuracyExercise(Exercise):
+    network: str
+    layers: Mapping[str, KernelExercise | FunctionExercise]
+    images: int = 10_000
+    batch: int = 1_000
+
+    @property
+    def answers(self) -> int:
+        return len(self.layers)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Question(Exercise):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class BestOf(Exercise):
+    of: Sequence[str]
+    count: int
+
+    @property
+    def answers(self) -> int:
+        return 0

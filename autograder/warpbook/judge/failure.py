@@ -1,0 +1,54 @@
+"""Why a case failed, said twice: in full, and with nothing that could give a hidden case away."""
+
+import builtins
+from typing import Any, get_args
+
+from warpbook.errors import FaultKind
+from warpbook.judge.verdict import Mismatch
+
+_MAX_CHARACTERS = 4000
+_DISCREET = {
+    "CompileError": "The code does not compile.",
+    "LaunchError": "A launch, copy or library call was refused: its sizes or arguments are wrong for this input.",
+}
+
+
+class Failure(Exception):
+    """A `fatal` one costs all the exercise's points, whatever other cases pass."""
+
+    def __init__(
+        self, message: str, discreet: str | None = None, fatal: bool = False, mismatch: Mismatch | None = None
+    ) -> None:
+        super().__init__(message)
+        self.message, self.discreet = message, discreet or message
+        self.fatal, self.mismatch = fatal, mismatch
+
+
+class NeedsGpu(Exception):
+    """Only a GPU can judge this answer, and there is none."""
+
+
+def packed(error: BaseException, where: str = "") -> dict[str, Any]:
+    """An error as plain data, for the other side of a channel."""
+    return {
+        "error": type(error).__name__,
+        "message": f"{error}{where}"[:_MAX_CHARACTERS],
+        "kind": getattr(error, "kind", None) if getattr(error, "kind", None) in get_args(FaultKind) else None,
+        "line": getattr(error, "line", None) if type(getattr(error, "line", None)) is int else None,
+    }
+
+
+def failure_from(fields: dict[str, Any]) -> Failure:
+    """The fields come from a process that a student controls, so the discreet text takes only known words of them."""
+    name, message = str(fields["error"])[:80], str(fields.get("message"))[:_MAX_CHARACTERS]
+    kind, line = fields.get("kind"), fields.get("line")
+    if name == "KernelFault" and kind in get_args(FaultKind):
+        where = f" on line {line}" if type(line) is int and 0 < line < 100_000 else ""
+        return Failure(message, f"The kernel has a fault of the kind {kind}{where}.", fatal=True)
+    if name in _DISCREET:
+        return Failure(message, _DISCREET[name], fatal=name == "CompileError")
+    if name == "NotImplementedError":
+        return Failure("This exercise is not solved yet: the stub still raises NotImplementedError.")
+    known = isinstance(getattr(builtins, name, None), type)
+    text = message if name == "Error" else f"Your code raised {name}: {message}"
+    return Failure(text, f"Your code raised {name if known else 'an exception'}.")

@@ -1,0 +1,69 @@
+"""Running a network with some of its layers replaced, beside the float64 reference."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from warpbook.cuda.array import empty
+from warpbook.cuda.creation import asarray
+from warpbook.cuda.device import current
+from warpbook.cuda.emulated import POISON
+from warpbook.cuda.plan import read_plan
+from warpbook.cuda.replay import Replay
+from warpbook.errors import Error
+from warpbook.judge.channel import Message
+from warpbook.nets import NETWORKS
+from warpbook.nets.network import Layer, Network
+
+
+def call_key(layer: str, inputs: tuple[Any, ...]) -> str:
+    """Tells apart the calls that a network makes to its layers."""
+    return f"{layer} of {' and '.join('x'.join(map(str, array.shape)) for array in inputs)}"
+
+
+def infer(
+    network: Network, raw: Any, weights: Mapping[str, Any], batch: int, layers: Mapping[str, Layer]
+) -> tuple[Any, Any]:
+    """The predictions with these layers, and the reference's scores: arrays of NumPy or CuPy, as `raw` is."""
+    exact = {name: array.astype(np.float64) for name, array in weights.items()}
+    predictions, scores = [], []
+    for start in range(0, len(raw), batch):
+        x = network.prepare(raw[start : start + batch])
+        predictions.append(network.predict(x, weights, **layers))
+        scores.append(network.scores(x.astype(np.float64), exact))
+    return np.concatenate(predictions), np.concatenate(scores)
+
+
+def refuse_nan(key: str, result: Any) -> Any:
+    if bool((result != result).any()):
+        raise Error(f"The result of your {key} has NaN, or elements that were never written.")
+    return result
+
+
+def on_gpu(request: Message) -> Message:
+    """The executor's side: the whole network stays on the card, with a plan for each call of a student's layer."""
+    import cupy
+
+    from warpbook.cuda.gpu import translated
+
+    fields, device = request.fields, current()
+
+    def replayed(layer: str, *inputs: Any) -> Any:
+        key = call_key(layer, inputs)
+        call = fields["calls"][key]
+        result = empty(call["shape"], call["dtype"])
+        result.ravel().view(np.uint8).fill(POISON)
+        # Copies, so that a kernel which changes its inputs cannot reach the reference's.
+        arrays = [result, *(asarray(array.copy(order="C")) for array in inputs)]
+        Replay(read_plan(call["plan"]), device, arrays).fresh()()
+        device.synchronize()
+        return refuse_nan(key, device.native(result))
+
+    with translated():
+        weights = {name: cupy.asarray(array) for name, array in request.arrays.items()}
+        raw = weights.pop("images")
+        layers = {layer: functools.partial(replayed, layer) for layer in fields["layers"]}
+        predictions, scores = infer(NETWORKS[fields["network"]], raw, weights, fields["batch"], layers)
+        return Message({}, {"predictions": predictions.get(), "scores": scores.get()})

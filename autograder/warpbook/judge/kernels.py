@@ -1,0 +1,94 @@
+"""Judging a kernel exercise: record each trial's plan, replay it on the checked emulator, then on the GPU."""
+
+import functools
+from dataclasses import dataclass, field
+
+from warpbook.cuda.plan import Plan
+from warpbook.errors import NotEmulated
+from warpbook.judge.answers import Answer
+from warpbook.judge.bench import Bench, Replayed, replay
+from warpbook.judge.diagnosis import compare
+from warpbook.judge.evidence import Evidence, fingerprint
+from warpbook.judge.exercises import CppExercise, KernelExercise
+from warpbook.judge.failure import Failure, NeedsGpu
+from warpbook.judge.remote import Executor
+from warpbook.judge.scoring import Scorecard
+from warpbook.judge.trials import Trial
+from warpbook.judge.verdict import Verdict
+
+
+@dataclass
+class KernelJudge:
+    bench: Bench
+    exercise: KernelExercise
+    trials: list[Trial]
+    answer: Answer
+    _plans: dict[Trial, Plan] = field(default_factory=dict)
+    _evidence: dict[Trial, Evidence] = field(default_factory=dict)
+    _lacking: str | None = None  # what the emulator could not run
+
+    def verdict(self, identify: bool = False) -> Verdict:
+        """With `identify`, the verdict has a fingerprint."""
+        card = Scorecard(self.exercise, self.trials)
+        card.attempt(self._emulate)
+        device = "emulator"
+        if self._lacking and not self.bench.card and card.passing():
+            raise NeedsGpu(f"Only a GPU can judge this answer. {self._lacking}")
+        if self.bench.card and not isinstance(self.exercise, CppExercise) and card.passing():
+            self._on_gpu(card)
+            device = self.bench.properties.name + ("" if self._lacking else " and emulator")
+        if self._lacking:
+            card.notes.append(f"Judged on the GPU alone, with no check for races or bounds. {self._lacking}")
+        reports = [report for t, each in self._evidence.items() if not t.hidden for report in each.reports]
+        card.notes += list(dict.fromkeys(warning for report in reports for warning in report.warnings))[:3]
+        first = self._evidence.get(self.trials[0])
+        return card.verdict(
+            device="CPU" if isinstance(self.exercise, CppExercise) else device,
+            counts=first.counts if first and first.reports else None,
+            fingerprint=fingerprint(next(iter(self._evidence.values()))) if identify and self._evidence else "",
+        )
+
+    def _emulate(self, trial: Trial) -> None:
+        plan = self._plans[trial] = self.bench.record(self.exercise, self.answer, trial.arguments)
+        requirements = [each for each in (self.exercise.require, trial.case.require) if each]
+        try:
+            replayed = self._replay(self.bench.emulator, trial)
+        except NotEmulated as error:
+            self._lacking = "A hidden case uses what the emulator lacks." if trial.hidden else str(error)
+            if requirements:
+                why = "This exercise is judged by the emulator's counts, so the emulator must be able to run it."
+                raise Failure(f"{why} {error}", why) from None
+            return
+        evidence = Evidence(trial.sizes, plan, replayed.reports, functools.partial(self.bench.ptx, plan))
+        self._evidence[trial] = evidence
+        for requirement in requirements:
+            if missing := requirement(evidence):
+                discreet = "The values are right, but the technique that the exercise asks for is missing."
+                raise Failure(f"The values are right. {missing}", discreet)
+
+    def _on_gpu(self, card: Scorecard) -> None:
+        try:
+            with self.bench.gpu(*(self._plans[trial] for trial in card.passing())) as gpu:
+                card.attempt(functools.partial(self._replay, gpu))
+        except Failure as failure:  # it does not compile for this card
+            card.results[card.passing()[0]] = failure
+
+    def _replay(self, executor: Executor, trial: Trial) -> Replayed:
+        plan = self._plans[trial]
+        if known := self.bench.right.get((executor, trial, plan)):
+            return known
+        run = functools.partial(replay, executor, plan, trial.arguments, trial.inputs, self.exercise.seconds)
+        replayed = run()
+        try:
+            compare(self.exercise, trial, replayed.outputs, lambda start: run("off", start).outputs)
+        except Failure as failure:
+            if plan.stale_symbols:
+                failure.message += (
+                    f"\n{', '.join(plan.stale_symbols)} was filled outside this call. The judge loads modules afresh, "
+                    "so call cuda.copy_to_symbol inside your launch function."
+                )
+            if executor is not self.bench.emulator and not self._lacking:
+                failure.message += "\nThe emulator passes this case, and the GPU does not: is a local variable unset?"
+            raise
+        self.bench.right[executor, trial, plan] = Replayed({}, replayed.reports)
+        return replayed

@@ -1,0 +1,159 @@
+"""Op Time, as the GPU's executor takes it: every repeat on fresh inputs, and every repeat checked afterwards."""
+
+import math
+import statistics
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import cupy
+import numpy as np
+
+from warpbook.cuda import stopwatch
+from warpbook.cuda.array import empty
+from warpbook.cuda.device import current
+from warpbook.cuda.emulated import POISON
+from warpbook.cuda.gpu import translated
+from warpbook.cuda.plan import Plan, read_plan
+from warpbook.cuda.replay import Replay
+from warpbook.judge.channel import Message
+from warpbook.judge.exercises import Input, KernelExercise, Output
+from warpbook.judge.lab import run_source
+from warpbook.judge.tolerance import wrong_elements
+from warpbook.judge.trials import expectation, generator, outputs_of
+from warpbook.judge.verdict import OpTime
+
+WARM_UPS = 2
+REPEATS = 11
+FEWEST_REPEATS = 3  # for an answer so slow that more would keep the card from others
+SECONDS_FOR_REPEATS = 2.0
+ATTEMPTS = 3  # while something else is using the card
+SAMPLED_IMAGES = 32
+_CHUNK_BYTES = 256 << 20  # of arguments at a time in the full check, which takes several times that in float64
+
+
+class _Wrong(Exception):
+    pass
+
+
+def prepare() -> None:
+    with translated():
+        stopwatch.prepare()
+
+
+def measure(request: Message) -> Message:
+    fields = request.fields
+    listed = run_source(fields["exercises"], "exercises.py").EXERCISES
+    exercise = next(each for each in listed if each.name == fields["exercise"])
+    try:
+        with translated():
+            plan, random = read_plan(fields["plan"]), generator(fields["seed"])
+            measured = _Timer(exercise, fields["sizes"], plan, random).op_time(fields["label"])
+            return Message({"time": measured.model_dump()})
+    except _Wrong as wrong:
+        return Message({"wrong": str(wrong)})
+
+
+class _Timer:
+    def __init__(
+        self, exercise: KernelExercise, sizes: dict[str, Any], plan: Plan, random: np.random.Generator
+    ) -> None:
+        self._exercise, self._sizes, self._random = exercise, sizes, random
+        self._arguments = exercise.arguments(**sizes)
+        device = current()
+        arrays = {
+            name: empty(each.shape, each.dtype)
+            for name, each in self._arguments.items()
+            if isinstance(each, Input | Output)
+        }
+        self._replay = Replay(plan, device, list(arrays.values()))
+        self._arrays = {name: device.native(array) for name, array in arrays.items()}
+        self._outputs = list(outputs_of(self._arguments))
+        self._inputs = [name for name in arrays if name not in self._outputs]
+        self._batch = len(self._arrays[exercise.batched[0]])
+        self._stopwatch = stopwatch.Stopwatch()
+
+    def op_time(self, label: str) -> OpTime:
+        warm = [self._repeat(in_full=False)[0] for _ in range(WARM_UPS)][-1]
+        count = max(FEWEST_REPEATS, min(REPEATS, int(1000 * SECONDS_FOR_REPEATS / warm)))
+        for attempt in range(ATTEMPTS):
+            time.sleep(0.2 * attempt)
+            chosen = self._random.integers(count)
+            repeats = [self._repeat(in_full=index == chosen) for index in range(count)]
+            undisturbed = [elapsed for elapsed, shared in repeats if not shared]
+            if reliable := len(undisturbed) >= 0.7 * count:
+                break
+        times = undisturbed if reliable else [elapsed for elapsed, _ in repeats]
+        quartiles = statistics.quantiles(times, n=4, method="inclusive")
+        assert self._exercise.operations
+        moved, operations = sum(a.nbytes for a in self._arrays.values()), self._exercise.operations(**self._sizes)
+        properties = current().properties
+        # FP16 operands meet the tolerance for TF32 too, and are the faster.
+        strict = getattr(self._exercise.tolerance, "precision", "fp32") == "fp32"
+        peak = stopwatch.peak_rate(properties, tensor_cores=not strict)
+        return OpTime(
+            label=label,
+            milliseconds=statistics.median(times),
+            spread=quartiles[2] - quartiles[0],
+            floor=max(moved / stopwatch.copy_bandwidth(), operations / peak),
+            card=properties.name,
+            repeats=len(times),
+            reliable=reliable,
+            bytes_moved=moved,
+            operations=operations,
+        )
+
+    def _repeat(self, in_full: bool) -> tuple[float, bool]:
+        seeds = {name: int(self._random.integers(1 << 63)) for name in self._inputs}
+        for name in self._inputs:
+            _draw(self._arrays[name], seeds[name])
+        for name in self._outputs:
+            self._arrays[name].data.memset_async(POISON, self._arrays[name].nbytes)
+        result = self._stopwatch.milliseconds(self._replay.fresh())
+        self._check(seeds, in_full)
+        return result
+
+    def _check(self, seeds: dict[str, int], in_full: bool) -> None:
+        """Nothing that is expected exists on the card until the timed run is over."""
+        for name in self._inputs:
+            again = cupy.empty_like(self._arrays[name])
+            _draw(again, seeds[name])
+            if _any(again != self._arrays[name]):
+                raise _Wrong(f"Your code changed its input {name}. Inputs must come back as they were.")
+        for name in self._outputs:
+            if _any(missing := self._arrays[name] != self._arrays[name]):
+                raise _Wrong(f"{name}[{_first(missing)}] is NaN, or was never written.")
+        for images in self._chunks() if in_full else [self._random.integers(self._batch, size=SAMPLED_IMAGES)]:
+            self._compare(images)
+
+    def _chunks(self) -> Iterator[Any]:
+        total = sum(self._arrays[name].nbytes for name in self._exercise.batched)
+        yield from np.array_split(np.arange(self._batch), min(self._batch, math.ceil(total / _CHUNK_BYTES)))
+
+    def _compare(self, images: Any) -> None:
+        exercise, rows = self._exercise, cupy.asarray(images)
+        part = {name: array[rows] if name in exercise.batched else array for name, array in self._arrays.items()}
+        assert exercise.oracle
+        inputs = {name: part[name] for name in self._inputs}
+        expected, bounds = expectation(exercise.oracle, exercise.tolerance, self._arguments, inputs)
+        for name in self._outputs:
+            if _any(wrong := wrong_elements(part[name], expected[name], bounds[name])):
+                at = np.unravel_index(int(wrong.argmax()), wrong.shape)
+                index = ", ".join(map(str, (images[at[0]], *at[1:])))
+                got, wanted = float(part[name][at]), float(expected[name][at])
+                raise _Wrong(f"{name}[{index}] is {got:.7g}, and should be {wanted:.7g}.")
+
+
+def _draw(array: Any, seed: int) -> None:
+    values = array if array.dtype == np.float32 else cupy.empty(array.shape, np.float32)
+    stopwatch.fill_normal(values, seed)
+    if values is not array:
+        array[...] = values
+
+
+def _any(mask: Any) -> bool:
+    return bool(mask.any())
+
+
+def _first(mask: Any) -> str:
+    return ", ".join(map(str, np.unravel_index(int(mask.argmax()), mask.shape)))

@@ -1,0 +1,45 @@
+"""Judging at full size: the plan of each timed case goes to the GPU's executor for its Op Time."""
+
+import secrets
+from collections.abc import Mapping
+from typing import Any
+
+from warpbook.judge.answers import Answer
+from warpbook.judge.bench import Bench
+from warpbook.judge.exercises import KernelExercise
+from warpbook.judge.failure import Failure
+from warpbook.judge.lab import Lab
+from warpbook.judge.verdict import OpTime
+
+_AT_SCALE = (
+    "Smaller batches pass, so the likely cause is size: an index that overflows a 32-bit int (use size_t), "
+    "a grid past 65,535 in y or z, or scratch memory that grows with the batch."
+)
+
+
+def op_times(
+    bench: Bench, lab: Lab, exercise: KernelExercise, answer: Answer, sizes: Mapping[str, Any] | None = None
+) -> tuple[OpTime, ...]:
+    """For an answer that has passed the small cases. `sizes` replaces some of the timed cases' own."""
+    times = []
+    for case in exercise.timed:
+        chosen = {**case.sizes, **(sizes or {})}
+        try:
+            plan = bench.record(exercise, answer, exercise.arguments(**chosen))
+            with bench.gpu(plan) as gpu:
+                reply = gpu.ask(
+                    "time",
+                    plan=plan.model_dump_json(),
+                    exercises=lab.source,
+                    exercise=exercise.name,
+                    label=case.kind,
+                    sizes=chosen,
+                    seed=secrets.token_hex(16),
+                )
+            if "wrong" in reply.fields:
+                raise Failure(reply.fields["wrong"])
+        except Failure as failure:
+            shapes = ", ".join(f"{name}={size}" for name, size in chosen.items())
+            raise Failure(f"The case “{case.kind}” fails ({shapes}).\n{failure.message}\n{_AT_SCALE}") from None
+        times.append(OpTime.model_validate(reply.fields["time"]))
+    return tuple(times)

@@ -1,0 +1,68 @@
+"""How far each element of an output may be from the float64 oracle. The arithmetic suits NumPy and CuPy alike."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+Precision = Literal["fp32", "tf32", "fp16"]
+# From inputs by name to one output of the oracle.
+Evaluate = Callable[[Mapping[str, Any]], Any]
+
+
+@dataclass(frozen=True)
+class Exact:
+    def bound(self, expected: Any, inputs: Mapping[str, Any], evaluate: Evaluate) -> Any:
+        return np.zeros_like(expected, dtype=np.float64)
+
+
+@dataclass(frozen=True)
+class Close:
+    relative: float = 1e-5
+    absolute: float = 0.0
+
+    def bound(self, expected: Any, inputs: Mapping[str, Any], evaluate: Evaluate) -> Any:
+        return self.relative * abs(expected) + self.absolute
+
+
+@dataclass(frozen=True)
+class SumOfProducts:
+    """For an oracle that adds up `terms` products of its inputs. `precision` is the operands'; sums are FP32."""
+
+    terms: Callable[..., int]
+    precision: Precision = "fp32"
+
+    def bound(self, expected: Any, inputs: Mapping[str, Any], evaluate: Evaluate) -> Any:
+        terms = self.terms(**inputs)
+        magnitudes = evaluate(_mapped(abs, inputs))
+        bound = 4 * math.sqrt(terms) * 2.0**-24 * magnitudes
+        if self.precision == "fp32":
+            return bound
+        # Ten-bit operands give each product an error of its own, so the errors add in quadrature: this is nine
+        # standard deviations, which bfloat16 exceeds. Truncating to TF32 also shrinks the whole sum a little.
+        bound += 3 * 2.0**-10 * np.sqrt(evaluate(_mapped(np.square, inputs))) + 2.0**-9 * abs(expected)
+        # FP16 holds operands below 2^-14 only to the nearest 2^-24.
+        largest = max(float(abs(value).max()) for value in inputs.values() if _is_real_array(value))
+        return bound + 2.0**-24 * math.sqrt(terms) * largest
+
+
+Tolerance = Exact | Close | SumOfProducts
+
+
+def wrong_elements(got: Any, expected: Any, bound: Any) -> Any:
+    """Written so that NaN is wrong, and an infinity right only where it is expected."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        return ~((abs(got - expected) <= bound) | (got == expected))
+
+
+def _is_real_array(value: Any) -> bool:
+    return hasattr(value, "dtype") and value.dtype.kind == "f"
+
+
+def _mapped(function: Callable[[Any], Any], inputs: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        name: function(value) if _is_real_array(value) or isinstance(value, float) else value
+        for name, value in inputs.items()
+    }

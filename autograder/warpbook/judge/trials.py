@@ -1,0 +1,114 @@
+"""A trial: a case with its sizes and values drawn, and what its outputs should be."""
+
+import functools
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from warpbook.judge import values
+from warpbook.judge.exercises import Arguments, Case, CaseExercise, Input, Oracle, Output
+from warpbook.judge.tolerance import Tolerance
+
+Arrays = dict[str, NDArray[Any]]
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    case: Case
+    hidden: bool
+    sizes: Mapping[str, Any]
+    arguments: Arguments
+    inputs: Arrays
+    expected: Arrays
+    bounds: Arrays
+    mistakes: Mapping[str, NDArray[Any]]  # well-known wrong values of the first output, by description
+
+    @property
+    def shapes(self) -> str:
+        return ", ".join(f"{name}={size}" for name, size in self.sizes.items())
+
+    @property
+    def outputs(self) -> dict[str, Output]:
+        return outputs_of(self.arguments)
+
+
+def generator(*key: object) -> np.random.Generator:
+    """The same key gives the same numbers, and numbers from one key say nothing of another's."""
+    return np.random.default_rng(int.from_bytes(hashlib.sha256(repr(key).encode()).digest()))
+
+
+def outputs_of(arguments: Arguments) -> dict[str, Output]:
+    return {name: each for name, each in arguments.items() if isinstance(each, Output)}
+
+
+def oracle_inputs(arguments: Arguments, inputs: Mapping[str, Any]) -> dict[str, Any]:
+    """The inputs and numbers by name, with real arrays in float64."""
+    given = {name: inputs.get(name, each) for name, each in arguments.items() if not isinstance(each, Output)}
+    real = {name for name, array in inputs.items() if array.dtype.kind == "f"}
+    return {name: value.astype(np.float64) if name in real else value for name, value in given.items()}
+
+
+def expectation(
+    oracle: Oracle, tolerance: Tolerance, arguments: Arguments, inputs: Mapping[str, Any]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Each output's expected values and bounds, for inputs of NumPy or of CuPy."""
+    given = oracle_inputs(arguments, inputs)
+    expected, bounds = {}, {}
+    for position, name in enumerate(outputs_of(arguments)):
+        evaluate = functools.partial(_output, oracle, position)
+        expected[name] = evaluate(given)
+        bounds[name] = tolerance.bound(expected[name], given, evaluate)
+    return expected, bounds
+
+
+def draw_sizes(case: Case, random: np.random.Generator) -> dict[str, Any]:
+    return {
+        name: size[random.integers(len(size))] if isinstance(size, range) else size for name, size in case.sizes.items()
+    }
+
+
+def draw_trial(
+    exercise: CaseExercise,
+    case: Case,
+    random: np.random.Generator,
+    oracle: Oracle,
+    mistakes: Mapping[str, Oracle],
+    hidden: bool,
+) -> Trial:
+    sizes = draw_sizes(case, random)
+    arguments = exercise.arguments(**sizes)
+    inputs = {
+        name: values.draw(each.values or _values_for(case, name), random, each.shape, each.dtype)
+        for name, each in arguments.items()
+        if isinstance(each, Input)
+    }
+    expected, bounds = expectation(oracle, exercise.tolerance, arguments, inputs)
+    for name, output in outputs_of(arguments).items():
+        if expected[name].shape != output.shape or np.isnan(expected[name]).any():
+            raise ValueError(f"the oracle's {name} has NaN, or the shape {expected[name].shape} for {output.shape}")
+    wrong = {} if hidden else _mistaken(mistakes, oracle_inputs(arguments, inputs))
+    return Trial(case, hidden, sizes, arguments, inputs, expected, bounds, wrong)
+
+
+def _values_for(case: Case, name: str) -> values.Values:
+    return case.values.get(name, "normal") if isinstance(case.values, Mapping) else case.values
+
+
+def _output(oracle: Oracle, position: int, given: Mapping[str, Any]) -> Any:
+    result = oracle(**given)
+    output = result[position] if isinstance(result, tuple) else result
+    return output if getattr(output, "ndim", 0) else np.asarray(output)
+
+
+def _mistaken(mistakes: Mapping[str, Oracle], given: Mapping[str, Any]) -> Arrays:
+    results = {}
+    for description, oracle in mistakes.items():
+        try:
+            results[description] = _output(oracle, 0, given)
+        except (ValueError, IndexError):
+            continue  # a mistake that these shapes do not permit
+    return results

@@ -1,0 +1,74 @@
+"""The %%cuda and %%cpp cells."""
+
+import re
+import shlex
+import sys
+from typing import Any
+
+from warpbook.cuda.interface import Interface, Source
+from warpbook.cuda.module import RawModule, included_by, named_sources
+from warpbook.errors import UsageError
+
+
+def register(shell: Any) -> None:
+    shell.register_magic_function(lambda line, cell: shell.push(cuda_cell(line, cell)), "cell", "cuda")
+    shell.register_magic_function(lambda line, cell: shell.push(cpp_cell(line, cell)), "cell", "cpp")
+
+
+def cuda_cell(line: str, cell: str) -> dict[str, Any]:
+    """`%%cuda [NAME] [OPTION...]`: the variables to bind, one for each kernel, and NAME for the module."""
+    name, options = _parse("cuda", line)
+    module = RawModule(code=_numbered_as_cell(cell), options=options)
+    bound: dict[str, Any] = {
+        each: module.get_function(each) for each in _own_functions(module.source, module.interface)
+    }
+    if name in bound:
+        raise UsageError(f"%%cuda {name}: a kernel in this cell has that name too. Give the module another.")
+    if name:
+        bound[name], named_sources[name] = module, module.code
+    return bound
+
+
+def cpp_cell(line: str, cell: str) -> dict[str, Any]:
+    """`%%cpp [NAME] [OPTION...]`: a variable for each function, and NAME for the source."""
+    from warpbook.cuda import compiler
+    from warpbook.cuda.cpp import CppFunction
+
+    name, options = _parse("cpp", line)
+    code = _numbered_as_cell(cell)
+    source = Source(code=code, language="c++", options=options, headers=included_by(code))
+    interface = compiler.describe(source)
+    bound: dict[str, Any] = {
+        each: CppFunction(source, interface.functions[each]) for each in _own_functions(source, interface)
+    }
+    if name:
+        bound.setdefault(name, source)
+        named_sources[name] = code
+    return bound
+
+
+def _numbered_as_cell(cell: str) -> str:
+    """The magic is the cell's first line, so an empty one takes its place and messages count as the editor does."""
+    return f"\n{cell}"
+
+
+def _parse(magic: str, line: str) -> tuple[str | None, tuple[str, ...]]:
+    try:
+        words = shlex.split(line.partition("//")[0], comments=True)
+    except ValueError as error:
+        raise UsageError(f"%%{magic} {line}: {error}.") from None
+    names = [word for word in words if not word.startswith("-")]
+    if len(names) > 1 or not all(name.isidentifier() for name in names):
+        raise UsageError(
+            f"%%{magic} takes one name for the module, and compiler options. Code starts on the next line."
+        )
+    return next(iter(names), None), tuple(word for word in words if word.startswith("-"))
+
+
+def _own_functions(source: Source, interface: Interface) -> list[str]:
+    """Those of an included cell stay bound to that cell's module, whose symbols may have been filled."""
+    for warning in interface.warnings:
+        print(warning, file=sys.stderr)
+    included = {word for _, code in source.headers for word in re.findall(r"\w+(?=\s*\()", code)}
+    own = set(re.findall(r"\w+(?=\s*\()", source.code))
+    return [name for name in interface.functions if name.isidentifier() and (name in own or name not in included)]
