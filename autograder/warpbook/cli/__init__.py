@@ -1,0 +1,24 @@
+"""The command line. A command parses, calls and prints; it imports its work only when it runs, so --help is quick."""
+
+import sys
+import warnings
+from collections.abc import Sequence
+
+from warpbook.errors import Error, UsageError
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Exits with 0 when done, 1 if a check failed or some work could not be done, and 2 for a wrong call."""
+    from warpbook.cli.app import app  # every worker imports this module again, and has no use for Typer
+    from warpbook.cli.terminal import complain
+
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: complain(str(message))
+            app(args=arguments, prog_name="warpbook")
+    except Error as error:
+        complain(str(error))
+        sys.exit(2 if isinstance(error, UsageError) else 1)
+    except OSError as error:
+        complain(f"{error.filename or 'The system'}: {error.strerror or error}. Check the path, permissions and space.")
+        sys.exit(1)

@@ -4,6 +4,7 @@ import difflib
 from collections.abc import Collection
 from pathlib import Path, PurePosixPath
 
+from warpbook.course.cells import digest
 from warpbook.errors import UsageError
 
 EXPECTED = "expected.npz"
@@ -36,6 +37,12 @@ def read_files(folder: Path) -> dict[str, bytes]:
         if path.is_file() and not stray and not source:
             files[name.as_posix()] = path.read_bytes()
     return files
+
+
+def source_fingerprint(folder: Path) -> str:
+    lesson = folder / f"{folder.name}.md"
+    files = (part for file in read_files(folder).items() for part in file)
+    return digest(lesson.read_bytes() if lesson.is_file() else b"", *files)
 
 
 def is_hidden(name: str) -> bool:

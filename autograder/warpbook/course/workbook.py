@@ -1,5 +1,6 @@
 """Build what students open, labs/LAB, from a lab's source. Run as `python -m warpbook.course.workbook [LAB...]`."""
 
+import re
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -38,6 +39,9 @@ def build(folder: Path, earlier: Path | None = None) -> Workbook:
         raise UsageError("\n".join(faults))
     blank = student_copy(master)
     solved_text, given_text = ("\n".join(cell.source for cell in notebook.cells) for notebook in (master, blank))
+    for name in files:
+        if is_hidden(name) and name != "hidden.py" and re.search(rf"[(\"']{re.escape(name)}", given_text):
+            raise UsageError(f'The lesson uses {folder / name}, but students get no file named "hidden...". Rename it.')
     given_text += files["exercises.py"].decode(errors="replace")
 
     def for_students(name: str) -> bool:

@@ -1,0 +1,70 @@
+from typing import Annotated
+
+import typer
+
+from warpbook.cli.terminal import complain, counted, near, progress, say
+from warpbook.errors import Error, UsageError
+
+
+def grade(
+    lab: Annotated[str, typer.Argument(metavar="LAB", help="A released lab, or its number.")],
+    jobs: Annotated[
+        int | None, typer.Option("--jobs", "-j", min=1, metavar="N", help="How many at once. Default: one a core.")
+    ] = None,
+    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Grade on this Dask cluster.")] = None,
+    student: Annotated[list[str] | None, typer.Option(metavar="ID", help="Only this student. May be repeated.")] = None,
+    force: Annotated[bool, typer.Option("--force", help="Grade again what has not changed.")] = False,
+    no_sandbox: Annotated[
+        bool, typer.Option("--no-sandbox", help="Run students' code with your own rights. Only for code you trust.")
+    ] = False,
+) -> None:
+    """Grade the submissions of a lab, and write their feedback."""
+    from warpbook.cli.scores import show_scores
+    from warpbook.course import export, grading
+    from warpbook.course.database import opened
+    from warpbook.course.editions import choose_released, load_edition
+    from warpbook.course.labfiles import source_fingerprint
+    from warpbook.course.layout import find_course
+
+    course = find_course()
+    with opened(course.gradebook) as database:
+        lab = choose_released(course, database, lab)
+        if load_edition(database, lab).sources != source_fingerprint(course.solutions / lab):
+            complain(
+                f"solutions/{lab} has changed, and grading goes by the last release. Release it to use the change."
+            )
+    submitters = course.submitters(lab)
+    for name in student or ():
+        if name not in submitters:
+            raise UsageError(f"{name} has not submitted {lab}: there is no {near(course.submitted(name, lab))}.")
+    students = sorted(set(student or submitters))
+    if not students:
+        say(f"There is nothing to grade. Put each student's notebook in submitted/STUDENT/{lab}/.")
+        return
+
+    with progress(f"Grading {lab}", len(students)) as step:
+        results = grading.grade(course, lab, students, grading.Options(jobs, scheduler, force, not no_sandbox), step)
+    with opened(course.gradebook) as database:
+        rows = [row for row in export.rows(course, database, lab) if row.student in students]
+    show_scores([rows])
+    actions = [result.action for result in results]
+    say(
+        f"\n{actions.count('graded')} graded, {actions.count('unchanged')} unchanged.",
+    )
+    say(f"Feedback is in {near(course.feedback('STUDENT', lab))}.")
+    if any(row.pending_points for row in rows):
+        say("Some points wait for a GPU. Run this again on a machine with one, or with --scheduler.")
+    if any(row.unmarked_points for row in rows):
+        say("Some answers wait for a marker. Mark them in formgrader, then run this again to refresh the feedback.")
+    for row in rows:
+        for note in row.notes:
+            complain(f"{row.student}: {'No grade. ' * (row.status == 'unreadable')}{note}")
+
+    failures: dict[str, list[str]] = {}
+    for result in results:
+        if result.action == "failed":
+            failures.setdefault(result.error, []).append(result.student)
+    for error, names in failures.items():
+        complain(f"Not graded, through no fault of theirs: {', '.join(names)}.\n{error}")
+    if left := {row.student for row in rows if row.status == "unreadable"}.union(*failures.values()):
+        raise Error(f"{counted(len(left), 'submission')} could not be graded. No score of 0 was given for that.")

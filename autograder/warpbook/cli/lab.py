@@ -1,0 +1,46 @@
+import importlib.util
+import os
+import sys
+from pathlib import Path
+
+import typer
+
+from warpbook import bundled
+from warpbook.cli.terminal import complain
+from warpbook.errors import MachineError, UsageError
+
+
+def lab(context: typer.Context) -> None:
+    """Open the labs in JupyterLab. Other options, such as --no-browser, are passed on to it."""
+    if importlib.util.find_spec("jupyterlab") is None:
+        raise MachineError("JupyterLab is not installed. Run `pip install jupyterlab`.")
+    folder = _labs_folder(Path.cwd())
+    complain(f"Opening {folder} in JupyterLab. Stop it with Ctrl-C.")
+    os.chdir(folder)  # formgrader reads a course's settings from here
+    # The environment may not be activated, and a notebook's kernel and shell commands have to find it.
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])
+    os.execve(sys.executable, [sys.executable, "-m", "jupyterlab", *context.args], os.environ | {"PATH": path})
+
+
+def _labs_folder(here: Path) -> Path:
+    if course := next((folder for folder in (here, *here.parents) if (folder / "course.toml").is_file()), None):
+        return course
+    if _is_a_lab(here):
+        return here.parent
+    for folder in (here, here / "labs", here / "release", bundled.SOLUTIONS.parent / "labs"):
+        if any(map(_is_a_lab, folder.glob("*"))):
+            return folder
+    if not bundled.SOLUTIONS.is_dir() or (here / "labs").exists():
+        raise UsageError(f"There are no labs in {here}. Change to the folder that holds them, and run this again.")
+
+    from warpbook.course.labfiles import lab_names
+    from warpbook.course.workbook import write_lab
+
+    complain(f"Writing a copy of the labs for you to work in, in {here / 'labs'} ...")
+    for name in lab_names(bundled.SOLUTIONS):
+        write_lab(bundled.SOLUTIONS / name, here / "labs" / name)
+    return here / "labs"
+
+
+def _is_a_lab(folder: Path) -> bool:
+    return os.access(folder / "exercises.py", os.R_OK) and any(folder.glob("*.ipynb"))

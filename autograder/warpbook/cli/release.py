@@ -1,0 +1,30 @@
+from typing import Annotated
+
+import typer
+
+from warpbook.cli.terminal import near, say
+
+
+def release(
+    lab: Annotated[str, typer.Argument(metavar="LAB", help="A folder under solutions/, or its number.")],
+    note: Annotated[str, typer.Option(help="What has changed, for students.")] = "",
+) -> None:
+    """Build the students' copy of a lab, and their install of warpbook."""
+    from warpbook.course.labfiles import choose_lab, lab_names
+    from warpbook.course.layout import find_course
+
+    course = find_course()
+    lab = choose_lab(lab, lab_names(course.solutions))
+
+    from warpbook.course import release as releasing
+    from warpbook.course.wheel import write_install
+
+    wheel = write_install(course.root / "release")
+    released = releasing.release(course, lab, note)
+    number, folder = released.edition.number, near(released.folder)
+    say(f"Release {number} of {lab} is in {folder}." if released.is_new else f"{folder} is as in release {number}.")
+    for change in released.changes:
+        say(f"  {change}.")
+    say(f"Students install warpbook from {near(wheel)}. Give them the folder {near(wheel.parent)}.")
+    if released.is_new and course.submitters(lab):
+        say(f"To grade the submissions by this release: warpbook grade {lab}")

@@ -1,0 +1,129 @@
+"""A worker's part of grading: find, repair, run and render one submission. It touches no file of the course."""
+
+import json
+from dataclasses import dataclass
+
+from warpbook import __version__
+from warpbook.course.cells import DEMO, SOLUTION_ONLY, Notebook, digest, has_tag, points, role
+from warpbook.course.feedback import render_cells
+from warpbook.course.finding import choose
+from warpbook.course.layout import Course
+from warpbook.course.markup import IMAGE_TYPES, Images
+from warpbook.course.presenting import present
+from warpbook.course.reading import Unreadable, text
+from warpbook.course.records import Basis, Edition, Record
+from warpbook.course.repair import Repaired
+from warpbook.course.submissions import Submission
+from warpbook.jobs.job import Cell, Job, Limits
+from warpbook.jobs.running import WITHHELD, run_job
+from warpbook.judge.lab import check_call
+from warpbook.judge.verdict import Verdict
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What is the same for every submission of a lab."""
+
+    edition: Edition
+    seed: bytes
+    limits: Limits
+    sandbox: bool
+    root: str  # the course's folder, for the sandbox to hide
+
+    @classmethod
+    def of(cls, course: Course, edition: Edition, sandbox: bool) -> "Terms":
+        return cls(edition, course.seed(), course.settings.limits, sandbox, str(course.root))
+
+    def basis(self, submission: Submission) -> Basis:
+        conditions = digest(self.seed, self.limits.model_dump_json(), __version__)
+        return Basis(submission=submission.fingerprint(), edition=self.edition.fingerprint(), conditions=conditions)
+
+
+@dataclass(frozen=True)
+class Entry:
+    terms: Terms
+    submission: Submission
+    earlier: Record | None
+
+
+@dataclass(frozen=True)
+class Assessed:
+    record: Record
+    notebook: bytes | None = None  # for autograded/; None if the submission cannot be graded
+    rendered: tuple[tuple[str, str], ...] = ()  # each cell's id and HTML, for the feedback
+
+
+def assess(entry: Entry) -> Assessed:
+    terms, submission, edition = entry.terms, entry.submission, entry.terms.edition
+    basis = terms.basis(submission)
+    try:
+        choice = choose(submission, edition.lab, edition.blank)
+    except Unreadable as error:
+        return Assessed(Record(basis=basis, problem=str(error)))
+    notebook = choice.repaired.notebook
+    job = job_for(notebook, edition.lab, edition.files, terms.seed, terms.sandbox, terms.limits, (terms.root,))
+    outcome = run_job(job)
+
+    fingerprint, flags = _fingerprint(job), list(choice.flags)
+    if "timestamp.txt" in submission.stamps and submission.timestamp() is None:
+        flags.append("timestamp.txt holds no date and time that can be read, so the submission has none.")
+    record = Record(
+        basis=basis,
+        file=choice.name,
+        job=fingerprint,
+        verdicts=_fuller(outcome.verdicts, entry.earlier, fingerprint),
+        answers=_to_mark(choice.repaired),
+        notes=tuple(map(text, (*choice.notes, *outcome.notes))),
+        flags=tuple(flags),
+    )
+    images = Images(edition.files), Images(edition.files | submission.images)
+    # Where the grader keeps no output, the student's own is of more use than a notice.
+    outputs = {cell: made for cell, made in outcome.outputs.items() if [o.get("text") for o in made] != [WITHHELD]}
+    shown = present(notebook, outputs, record, *images)
+    return Assessed(record, json.dumps(shown, indent=1).encode(), render_cells(shown, record))
+
+
+def job_for(
+    notebook: Notebook,
+    lab: str,
+    files: dict[str, bytes],
+    seed: bytes | None = None,
+    sandbox: bool = True,
+    limits: Limits | None = None,
+    private: tuple[str, ...] = (),
+) -> Job:
+    """The job for a notebook whose test cells can be trusted: a master, a release or a repaired submission."""
+    cells = tuple(
+        Cell(id=cell["id"], source=cell["source"], check=check_call(cell["source"]) if role(cell) == "check" else None)
+        for cell in notebook["cells"]
+        if cell["cell_type"] == "code" and not has_tag(cell, DEMO) and not has_tag(cell, SOLUTION_ONLY)
+    )
+    limits = limits or Limits()
+    return Job(lab=lab, lab_files=files, cells=cells, seed=seed, limits=limits, sandbox=sandbox, private=private)
+
+
+def _fingerprint(job: Job) -> str:
+    names = sorted(name for name in job.lab_files if not name.lower().endswith(tuple(IMAGE_TYPES)))
+    files = (part for name in names for part in (name, job.lab_files[name]))
+    return digest(job.seed or b"", *files, *(cell.source for cell in job.cells))
+
+
+def _fuller(fresh: dict[str, Verdict], earlier: Record | None, job: str) -> dict[str, Verdict]:
+    """A run without a GPU does not undo what a GPU found out about the same code under the same checks."""
+    if earlier is None or earlier.job != job:
+        return fresh
+    before, now = (
+        {cell for cell, verdict in verdicts.items() if verdict.status == "needs-gpu"}
+        for verdicts in (earlier.verdicts, fresh)
+    )
+    return earlier.verdicts if before < now else fresh
+
+
+def _to_mark(repaired: Repaired) -> dict[str, str]:
+    cells = repaired.notebook["cells"]
+    work = digest(*(cell["source"] for cell in cells if "warpbook" in cell["metadata"]))
+    answers = {cell["id"]: work for cell in cells if role(cell) == "task" and points(cell)}
+    for cell in cells:
+        if role(cell) == "written" and cell["id"] in repaired.answered:
+            answers[cell["id"]] = digest(cell["source"])
+    return answers

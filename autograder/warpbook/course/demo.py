@@ -1,0 +1,72 @@
+"""A course with a sample class, whose submissions are made from the references."""
+
+import json
+import shutil
+from pathlib import Path
+from typing import Literal
+
+from pydantic import ValidationError
+
+from warpbook import bundled
+from warpbook.course.cells import Notebook, role
+from warpbook.course.creation import create_course
+from warpbook.course.labfiles import source_fingerprint
+from warpbook.course.layout import PRIVATE, Course, write_whole, writing
+from warpbook.course.master import read_master
+from warpbook.course.release import release
+from warpbook.course.samples import solved, wrong_answers
+from warpbook.errors import UsageError
+from warpbook.model import Model
+
+LABS = ("01-cpu-inference", "03-gpu-kernels", "08-convolution", "10-conv-contest")
+STUDENTS = ("sample-right", "sample-partly", "sample-bug", "sample-blank")
+_MARKER = f"{PRIVATE}/demo.json"
+
+
+class _Marker(Model):
+    """Shows that a folder is the demo's own."""
+
+    version: Literal[1] = 1
+    labs: dict[str, str]  # the fingerprint of each lab as it was copied
+
+
+def demo_course(root: Path, labs: tuple[str, ...] = LABS, solutions: Path = bundled.SOLUTIONS) -> Course:
+    """Make the course, or take up an earlier demo's, in which whatever was edited or added by hand stays."""
+    marker = root / _MARKER
+    if root.exists() and not marker.is_file() and (not root.is_dir() or any(root.iterdir())):
+        raise UsageError(f"{root} exists, and the demo did not make it. Name a new folder: `warpbook demo DIR`.")
+    try:
+        copied = _Marker.model_validate_json(marker.read_bytes()).labs if marker.is_file() else {}
+    except ValidationError:
+        raise UsageError(f"Another version of warpbook made {root}. Delete it, or name a new folder.") from None
+    if solutions.is_dir():  # if not, create_course says so
+        for lab in labs:
+            own = root / "solutions" / lab
+            if not own.exists() or source_fingerprint(own) == copied.get(lab):
+                with writing(own):
+                    shutil.rmtree(own, ignore_errors=True)
+                copied[lab] = source_fingerprint(solutions / lab)
+        write_whole(marker, _Marker(labs=copied).model_dump_json().encode())
+    return create_course(root, solutions)
+
+
+def release_and_submit(course: Course, lab: str) -> str:
+    """Release a lab and hand in each sample. Returns what the sample with a bug gets wrong."""
+    blank = release(course, lab).edition.blank
+    master = read_master(course.solutions / lab)
+    right = solved(master, blank)
+    bugs = wrong_answers(course.solutions / lab)
+    # The entries are written against the reference with its markers, which a student's notebook does not have.
+    mistaken = solved(bugs[0].applied(master), blank) if bugs else right
+    notebooks = (right, solved(master, blank, only=_first_half(blank)), mistaken, blank)
+    for student, notebook in zip(STUDENTS, notebooks, strict=True):
+        write_whole(course.submitted(student, lab) / f"{lab}.ipynb", json.dumps(notebook, indent=1).encode())
+    return f"in {bugs[0].exercise}, {bugs[0].why}" if bugs else "none, as the lab lists no wrong answers"
+
+
+def _first_half(blank: Notebook) -> set[str]:
+    """The answers to the first half of the checks, and none of the written ones."""
+    cells = blank["cells"]
+    checks = [place for place, cell in enumerate(cells) if role(cell) == "check"]
+    middle = checks[(len(checks) - 1) // 2] if checks else 0
+    return {cell["id"] for cell in cells[:middle] if role(cell) == "answer"}

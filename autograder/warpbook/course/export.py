@@ -1,0 +1,176 @@
+"""The grades as rows, and the rows as CSV or JSON. Points that wait are named as such, and are never a 0."""
+
+import csv
+import io
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from warpbook.course.cells import points
+from warpbook.course.database import Database
+from warpbook.course.editions import load_edition
+from warpbook.course.gradebook import Student, load_standing, students
+from warpbook.course.layout import Course
+from warpbook.course.records import Edition, Standing, State
+from warpbook.course.submissions import read_submission
+from warpbook.judge.verdict import Accuracy, OpTime
+from warpbook.model import Model
+
+# The first that applies: nothing submitted; a file that cannot be graded; not graded yet; changed since it was graded;
+# points that wait for a GPU; for a marker; a manual mark to look at again; final.
+Status = Literal["missing", "unreadable", "not graded", "outdated", "pending", "unmarked", "review", "graded"]
+
+
+class Exercise(Model):
+    state: State
+    score: float | None
+    max_score: float
+    verdict: str | None = None
+    accuracy: Accuracy | None = None
+    op_time_ms: float | None = None  # the sum of op_times, for an answer that passed
+    op_times: tuple[OpTime, ...] = ()
+
+
+class Row(Model):
+    student: str
+    last_name: str | None
+    first_name: str | None
+    email: str | None
+    lab: str
+    status: Status
+    score: float | None  # so far
+    max_score: float
+    pending_points: float | None
+    unmarked_points: float | None
+    accuracy: float | None = None
+    accuracy_images: int | None = None
+    op_time_ms: float | None = None
+    card: str | None = None
+    submitted_at: datetime | None
+    notes: tuple[str, ...]  # what the instructor should look at
+    exercises: dict[str, Exercise]  # by grade id, in the lab's order
+
+
+class Export(Model):
+    version: Literal[1] = 1
+    grades: tuple[Row, ...]
+
+
+def rows(course: Course, database: Database, lab: str) -> list[Row]:
+    """One for each student who is in the gradebook or has submitted the lab."""
+    edition = load_edition(database, lab)
+    released, submitters = edition.fingerprint(), set(course.submitters(lab))
+    everyone = {name: Student(name) for name in submitters} | {student.id: student for student in students(database)}
+    found = []
+    for name, student in sorted(everyone.items()):
+        standing = load_standing(database, lab, name)
+        record = standing.record if standing else None
+        resubmitted = False
+        if record and name in submitters:
+            resubmitted = record.basis.submission != read_submission(course.submitted(name, lab), name).fingerprint()
+        if standing is None or record is None:
+            status: Status = "not graded" if name in submitters else "missing"
+        elif record.problem:
+            status = "not graded" if resubmitted else "unreadable"
+        else:
+            status = "outdated" if resubmitted or record.basis.edition != released else _progress(standing)
+        found.append(_row(edition, student, status, standing))
+    return found
+
+
+def as_json(grades: Sequence[Row]) -> str:
+    return Export(grades=tuple(grades)).model_dump_json(indent=1) + "\n"
+
+
+def as_csv(grades: Sequence[Row]) -> str:
+    fixed = [name for name in Row.model_fields if name != "exercises"]
+    timed = {(row.lab, name) for row in grades for name, exercise in row.exercises.items() if exercise.op_time_ms}
+    records = []
+    for row in grades:
+        values: dict[str, Any] = {name: getattr(row, name) for name in fixed}
+        values |= {"submitted_at": row.submitted_at and row.submitted_at.isoformat(), "notes": " ".join(row.notes)}
+        for name, exercise in row.exercises.items():
+            waiting = exercise.state if row.score is not None else row.status
+            values[f"{name} (cell)" if name in fixed else name] = waiting if exercise.score is None else exercise.score
+            if (row.lab, name) in timed and sum(lab == row.lab for lab, _ in timed) > 1:
+                values[f"{name} op_time_ms"] = exercise.op_time_ms
+        records.append(values)
+    text = io.StringIO()
+    writer = csv.writer(text)
+    columns = list(dict.fromkeys([*fixed, *(column for values in records for column in values)]))
+    writer.writerow(map(spreadsheet_cell, columns))
+    writer.writerows([spreadsheet_cell(values.get(column)) for column in columns] for values in records)
+    return text.getvalue()
+
+
+def spreadsheet_cell(value: object) -> str:
+    """A number as it is, and text so that no spreadsheet takes it for a formula."""
+    if isinstance(value, float):
+        return f"{value:.6f}".rstrip("0").rstrip(".")
+    if isinstance(value, str) and (value.lstrip().startswith(tuple("=+-@")) or value.startswith(("\t", "\r", "\n"))):
+        return f"'{value}"
+    return "" if value is None else str(value)
+
+
+def _progress(standing: Standing) -> Status:
+    states = {standing.state(cell) for cell in standing.marks}
+    if "not graded" in states:
+        return "outdated"
+    if "pending" in states:
+        return "pending"
+    if "unmarked" in states:
+        return "unmarked"
+    return "review" if any(mark.needs_marker for mark in standing.marks.values()) else "graded"
+
+
+def _row(edition: Edition, student: Student, status: Status, standing: Standing | None) -> Row:
+    exercises = {cell["id"]: _exercise(cell["id"], points(cell) or 0.0, standing) for cell in edition.scored}
+    record = standing.record if standing else None
+    # With no grade there is no total, unless a marker has settled every cell by hand.
+    settled = all(exercise.score is not None for exercise in exercises.values())
+    counted = standing if settled or status not in ("missing", "unreadable", "not graded") else None
+    notes = [*filter(None, [record.problem]), *record.flags] if record else []
+    if standing and (
+        again := [c for c, mark in standing.marks.items() if mark.needs_marker and mark.manual is not None]
+    ):
+        notes.append(f"Manual marks to look at again: {', '.join(again)}.")
+    if any(not time.reliable for exercise in exercises.values() for time in exercise.op_times):
+        notes.append("Op Time is unreliable: something else was using the card.")
+    return Row(
+        student=student.id,
+        last_name=student.last_name,
+        first_name=student.first_name,
+        email=student.email,
+        lab=edition.lab,
+        status=status,
+        score=round(counted.score, 6) if counted else None,
+        max_score=round(sum(exercise.max_score for exercise in exercises.values()), 6),
+        pending_points=counted.open_points("pending") if counted else None,
+        unmarked_points=counted.open_points("unmarked") if counted else None,
+        submitted_at=standing.timestamp.replace(tzinfo=UTC) if standing and standing.timestamp else None,
+        notes=tuple(notes),
+        exercises=exercises,
+        **_measures(list(exercises.values())),
+    )
+
+
+def _exercise(cell: str, worth: float, standing: Standing | None) -> Exercise:
+    if standing is None or cell not in standing.marks:
+        return Exercise(state="not graded", score=None, max_score=worth)
+    scored = Exercise(state=standing.state(cell), score=standing.marks[cell].score, max_score=worth)
+    verdict = standing.record.verdicts.get(cell) if standing.record else None
+    if verdict is None:
+        return scored
+    times = {"op_time_ms": verdict.op_time, "op_times": verdict.op_times} if verdict.status == "pass" else {}
+    return scored.model_copy(update={"verdict": verdict.status, "accuracy": verdict.accuracy, **times})
+
+
+def _measures(exercises: list[Exercise]) -> dict[str, Any]:
+    """The lab's headline figures: its accuracy on the most images, and the last Op Time in the notebook."""
+    measures: dict[str, Any] = {}
+    for exercise in exercises:
+        if exercise.accuracy and exercise.accuracy.images >= measures.get("accuracy_images", 0):
+            measures |= {"accuracy": exercise.accuracy.accuracy, "accuracy_images": exercise.accuracy.images}
+        if exercise.op_times:
+            measures |= {"op_time_ms": exercise.op_time_ms, "card": exercise.op_times[0].card}
+    return measures

@@ -1,0 +1,132 @@
+"""A submission's feedback: one HTML file that needs no network."""
+
+import functools
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import pygments
+from markupsafe import Markup, escape
+from pygments.formatters import HtmlFormatter
+from pygments.lexers import get_lexer_by_name
+
+from warpbook import __version__
+from warpbook.course.cells import Cell, Notebook, digest, role
+from warpbook.course.code import is_cpp
+from warpbook.course.markup import Images, clean, from_markdown, preformatted
+from warpbook.course.presenting import NOTES_CELL
+from warpbook.course.reading import text
+from warpbook.course.records import Edition, Record, Standing
+from warpbook.judge.display import as_html
+
+TEMPLATES = Path(__file__).parent / "templates"
+_LONGEST_HIGHLIGHTED = 50_000
+_STAMP = re.compile(rb'<meta name="warpbook-feedback" content="(\w+)">')
+
+
+@dataclass(frozen=True)
+class _Row:
+    """A cell of the lab that can have a score or a comment."""
+
+    id: str
+    role: str
+    state: str
+    score: float | None
+    points: float | None
+    by_hand: bool
+    comment: Markup
+
+
+def render_cells(notebook: Notebook, record: Record) -> tuple[tuple[str, str], ...]:
+    """Each cell's id and HTML: the slow part of a page, and the part that marking does not change.
+
+    The notebook is sanitised again, since a marker may have run and saved it.
+    """
+    images = Images()
+    cells = (cell for cell in notebook["cells"] if cell.get("id") != NOTES_CELL)
+    return tuple((cell.get("id", ""), _cell(cell, record, images)) for cell in cells)
+
+
+def page(edition: Edition, student: str, standing: Standing, rendered: Sequence[tuple[str, str]]) -> str:
+    rows = {
+        cell["id"]: _row(cell, standing) for cell in edition.blank["cells"] if role(cell) not in ("lesson", "locked")
+    }
+    template = _environment().get_template("feedback.html")
+    cells = [(Markup(markup), rows.get(cell)) for cell, markup in rendered]
+    return template.render(
+        lab=edition.lab, student=student, standing=standing, rows=rows.values(), cells=cells, stamp=stamp(standing)
+    )
+
+
+def stamp(standing: Standing) -> str:
+    """Changes whenever the page would."""
+    record = standing.record.fingerprint() if standing.record else ""
+    return digest(__version__, record, repr((standing.marks, standing.comments, standing.timestamp)))
+
+
+def is_current(path: Path, standing: Standing) -> bool:
+    try:
+        with path.open("rb") as file:
+            found = _STAMP.search(file.read(1024))
+    except OSError:
+        return False
+    return found is not None and found[1].decode() == stamp(standing)
+
+
+def _row(cell: Cell, standing: Standing) -> _Row:
+    comment = standing.comments.get(cell["id"])
+    shown = Markup(clean(from_markdown(comment), Images()) if comment else "")
+    if mark := standing.marks.get(cell["id"]):
+        state = standing.state(cell["id"])
+        return _Row(cell["id"], role(cell), state, mark.score, mark.points, mark.manual is not None, shown)
+    return _Row(cell["id"], role(cell), "", None, None, False, shown)
+
+
+def _cell(cell: Cell, record: Record, images: Images) -> str:
+    source = text(cell["source"])
+    if verdict := record.verdicts.get(cell.get("id", "")):
+        return as_html(verdict)
+    if cell["cell_type"] != "code":
+        return f'<div class="prose">{clean(source, images)}</div>'
+    code = _highlighted(source) if "warpbook" in cell["metadata"] else _highlighted_lesson(source)
+    if cell.get("id", "").startswith("added-"):  # the grader's notes go by this name
+        code = f'<div class="added">Your own cell, {escape(cell["id"])}</div>{code}'
+    return code + "".join(_output(output, images) for output in cell["outputs"])
+
+
+def _output(output: dict[str, Any], images: Images) -> str:
+    data = output.get("data", {})
+    if output["output_type"] == "error":
+        kind, markup = "error", preformatted("\n".join(output["traceback"]))
+    elif "text/html" in data:
+        kind = "label" if "warpbook" in output["metadata"] else "rich"
+        markup = clean(text(data["text/html"]), images)
+    else:
+        kind, markup = "plain", preformatted(text(output.get("text") or data.get("text/plain")))
+    return f'<div class="output {kind}">{markup}</div>'
+
+
+def _highlighted(source: str) -> str:
+    if len(source) > _LONGEST_HIGHLIGHTED:
+        return f'<div class="code">{preformatted(source)}</div>'
+    lexer = get_lexer_by_name("cuda" if is_cpp(source) else "python")
+    return str(pygments.highlight(source, lexer, _formatter()))
+
+
+_highlighted_lesson = functools.lru_cache(maxsize=1024)(_highlighted)
+
+
+@functools.cache
+def _formatter() -> Any:
+    return HtmlFormatter(cssclass="code")
+
+
+@functools.cache
+def _environment() -> jinja2.Environment:
+    loader = jinja2.FileSystemLoader(TEMPLATES)
+    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    environment.filters["number"] = lambda value: f"{round(value, 2):g}"
+    return environment

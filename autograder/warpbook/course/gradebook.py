@@ -1,0 +1,112 @@
+"""Students' grades in the gradebook: nbgrader's scores and comments, and warpbook's record beside them."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from warpbook.course.cells import Cell, points, role
+from warpbook.course.database import VERSION, Database, ensure
+from warpbook.course.editions import add_missing_marks, lab_rows
+from warpbook.course.records import Edition, Mark, Record, Standing
+from warpbook.course.settings import refuse_newer
+
+_SUBMISSION = """
+SELECT submitted_notebook.id, timestamp FROM submitted_notebook
+JOIN submitted_assignment ON submitted_assignment.id = submitted_notebook.assignment_id
+JOIN notebook ON notebook.id = submitted_notebook.notebook_id
+JOIN assignment ON assignment.id = notebook.assignment_id
+WHERE assignment.name = :lab AND notebook.name = :lab AND student_id = :student
+"""
+_MARKS = """
+SELECT name, coalesce(grade_cells.max_score, task_cells.max_score), auto_score, manual_score, extra_credit,
+    needs_manual_grade
+FROM base_cell JOIN grade ON grade.cell_id = base_cell.id AND grade.notebook_id = :submitted
+LEFT JOIN grade_cells ON grade_cells.id = base_cell.id LEFT JOIN task_cells ON task_cells.id = base_cell.id
+ORDER BY name
+"""
+_COMMENTS = """
+SELECT name, coalesce(manual_comment, auto_comment)
+FROM base_cell JOIN comment ON comment.cell_id = base_cell.id AND comment.notebook_id = :submitted ORDER BY name
+"""
+_THE_CELL = (
+    "notebook_id = :submitted AND cell_id IN (SELECT id FROM base_cell WHERE name = :cell AND notebook_id = :notebook)"
+)
+
+
+@dataclass(frozen=True)
+class Student:
+    id: str
+    first_name: str | None = None
+    last_name: str | None = None
+    email: str | None = None
+
+
+def students(database: Database) -> list[Student]:
+    return [Student(*row) for row in database.execute("SELECT id, first_name, last_name, email FROM student")]
+
+
+def load_standing(database: Database, lab: str, student: str) -> Standing | None:
+    """None if the gradebook has no such submission."""
+    key = {"lab": lab, "student": student}
+    submission = database.execute(_SUBMISSION, key).fetchone()
+    if submission is None:
+        return None
+    submitted = {"submitted": submission[0]}
+    marks = {
+        name: Mark(worth, auto, manual, extra, bool(needs_marker))
+        for name, worth, auto, manual, extra, needs_marker in database.execute(_MARKS, submitted)
+    }
+    comments = {name: comment for name, comment in database.execute(_COMMENTS, submitted) if comment}
+    query = "SELECT version, content FROM warpbook_record WHERE lab = :lab AND student = :student"
+    record = None
+    if row := database.execute(query, key).fetchone():
+        refuse_newer(row[0], VERSION, f"The gradebook's record of {student}'s {lab}")
+        record = Record.model_validate_json(row[1])
+    return Standing(marks, comments, submission[1] and datetime.fromisoformat(submission[1]), record)
+
+
+def save_grade(database: Database, edition: Edition, student: str, timestamp: datetime | None, record: Record) -> None:
+    """Replace all that is automatic, and nothing that a marker gave. Call it in a transaction."""
+    assignment, notebook = lab_rows(database, edition.lab)
+    ensure(database, "student", {"id": student})
+    submission = ensure(database, "submitted_assignment", {"assignment_id": assignment, "student_id": student})
+    key = {"notebook_id": notebook, "assignment_id": submission}
+    submitted = ensure(database, "submitted_notebook", key, flagged=False)
+    add_missing_marks(database, notebook, submitted)
+    before = load_standing(database, edition.lab, student)
+    assert before is not None
+
+    moment = timestamp and timestamp.isoformat(" ", "microseconds")
+    database.execute("UPDATE submitted_assignment SET timestamp = ? WHERE id = ?", (moment, submission))
+    if _causes(record) != _causes(before.record):  # otherwise the flag is as a marker left it
+        database.execute("UPDATE submitted_notebook SET flagged = ? WHERE id = ?", (bool(_causes(record)), submitted))
+    for cell in edition.scored:
+        auto, mark = auto_score(cell, record), before.marks[cell["id"]]
+        values = {"submitted": submitted, "notebook": notebook, "cell": cell["id"], "auto": auto}
+        values["needs"] = auto is None if mark.manual is None else _needs_review(cell["id"], mark, before, record)
+        database.execute(f"UPDATE grade SET auto_score = :auto, needs_manual_grade = :needs WHERE {_THE_CELL}", values)
+        values["comment"] = "No response." if role(cell) == "written" and auto is not None else None
+        database.execute(f"UPDATE comment SET auto_comment = :comment WHERE {_THE_CELL}", values)
+    row = (edition.lab, student, VERSION, record.model_dump_json())
+    database.execute("INSERT OR REPLACE INTO warpbook_record VALUES (?, ?, ?, ?)", row)
+
+
+def auto_score(cell: Cell, record: Record) -> float | None:
+    """None where the points wait: for a GPU, for a marker, or for a notebook that can be read."""
+    if record.problem or cell["id"] in record.answers:
+        return None
+    if role(cell) != "check":
+        return 0.0  # left blank
+    verdict, worth = record.verdicts[cell["id"]], points(cell) or 0.0
+    return None if verdict.status == "needs-gpu" else min(round(verdict.credit * worth, 6), worth)
+
+
+def _needs_review(cell: str, mark: Mark, before: Standing, record: Record) -> bool:
+    """A manual mark stays, but a marker is asked to look again if what it was given for has changed."""
+    if mark.needs_marker or before.record is None:
+        return mark.needs_marker
+    old, new = before.record.verdicts.get(cell), record.verdicts.get(cell)
+    return before.record.answers.get(cell) != record.answers.get(cell) or (old and old.credit) != (new and new.credit)
+
+
+def _causes(record: Record | None) -> tuple[str, ...]:
+    return tuple(filter(None, (record.problem, *record.flags))) if record else ()

@@ -1,0 +1,107 @@
+"""Where things are in a course, which has nbgrader's folders and a few of its own."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import filelock
+
+from warpbook.course.settings import Settings, read_settings
+from warpbook.errors import Error, MachineError, UsageError
+
+SETTINGS = "course.toml"
+PRIVATE = ".warpbook"  # the seed, locks and releases in the making
+SEED = f"{PRIVATE}/seed"
+
+
+@dataclass(frozen=True)
+class Course:
+    root: Path
+    settings: Settings
+
+    @property
+    def solutions(self) -> Path:
+        return self.root / "solutions"
+
+    @property
+    def gradebook(self) -> Path:
+        return self.root / "gradebook.db"
+
+    def submitted(self, student: str, lab: str) -> Path:
+        return self.root / "submitted" / student / lab
+
+    def autograded(self, student: str, lab: str) -> Path:
+        return self.root / "autograded" / student / lab / f"{lab}.ipynb"
+
+    def feedback(self, student: str, lab: str) -> Path:
+        return self.root / "feedback" / student / lab / f"{lab}.html"
+
+    def submitters(self, lab: str) -> list[str]:
+        folders = (self.root / "submitted").glob("[!.]*")
+        return sorted(folder.name for folder in folders if (folder / lab).is_dir())
+
+    def seed(self) -> bytes:
+        """The secret that hidden cases are drawn from."""
+        try:
+            seed = bytes.fromhex((self.root / SEED).read_text())
+        except (OSError, ValueError):
+            seed = b""
+        if len(seed) < 16:
+            raise UsageError(
+                f"The course's secret seed, {self.root / SEED}, is missing or damaged. Restore it from a backup, "
+                "or delete it and run `warpbook init .` for a new one, which draws new hidden cases."
+            )
+        return seed
+
+    @contextmanager
+    def locked(self, lab: str) -> Iterator[None]:
+        """One grader or release at a time for a lab. The lock goes with its process, however that ends."""
+        path = self.root / PRIVATE / f"{lab}.lock"
+        lock = filelock.FileLock(path, blocking=False)
+        with writing(path):
+            try:
+                lock.acquire()
+            except filelock.Timeout:
+                raise Error(f"Another warpbook is grading or releasing {lab}. Run this again once it ends.") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+
+def find_course(start: Path | None = None) -> Course:
+    """The course that holds this folder, by default the current one."""
+    start = (start or Path.cwd()).resolve()
+    for folder in (start, *start.parents):
+        if (folder / SETTINGS).is_file():
+            return Course(folder, read_settings(folder / SETTINGS))
+    raise UsageError(
+        f"{start} is not in a course: there is no {SETTINGS} here or above. "
+        "Change to your course's folder, or make one with `warpbook init DIR`."
+    )
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Report a full disk, or a folder that may not be written, as the machine's fault."""
+    try:
+        yield
+    except OSError as error:
+        raise MachineError(
+            f"Cannot write {path}: {error.strerror or error}. "
+            "Free some space or mend the permissions, then run the same command again."
+        ) from error
+
+
+def write_whole(path: Path, data: bytes) -> None:
+    """The file has its old content or the new, whenever this process is killed."""
+    partial = path.with_name(f".{path.name}.partial")
+    with writing(path):
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            partial.write_bytes(data)
+            partial.replace(path)
+        finally:
+            with suppress(OSError):
+                partial.unlink()

@@ -1,0 +1,125 @@
+"""What warpbook keeps beside nbgrader's scores: each lab as released, and what grading found in each submission."""
+
+import json
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from pydantic import ConfigDict, Field
+
+from warpbook.course.cells import Cell, Notebook, digest, points
+from warpbook.judge.verdict import Verdict
+from warpbook.model import Model
+
+
+class Edition(Model):
+    """A lab as it was last released. Grading uses this, so edits under solutions/ count only once released."""
+
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+    version: Literal[1] = 1
+    lab: str
+    notes: tuple[str, ...]  # one for each release so far, often empty
+    blank: Notebook = Field(repr=False)
+    files: dict[str, bytes] = Field(repr=False)  # hidden.py among them
+    sources: str  # the fingerprint of solutions/LAB
+
+    @property
+    def number(self) -> int:
+        return len(self.notes)
+
+    @property
+    def scored(self) -> list[Cell]:
+        return [cell for cell in self.blank["cells"] if points(cell) is not None]
+
+    def fingerprint(self) -> str:
+        files = (part for name in sorted(self.files) for part in (name, self.files[name]))
+        return digest(json.dumps(self.blank, sort_keys=True), *files)
+
+
+class Manifest(Model):
+    """.warpbook/release.json in a released lab: the base against which a later release is merged, cell by cell."""
+
+    version: Literal[1] = 1
+    lab: str
+    release: int  # counts from 1
+    notes: tuple[str, ...]  # one for each release so far
+    notebook: Notebook  # as released
+    files: dict[str, str]  # the SHA-256 of each other file, by relative name
+
+
+MANIFEST = ".warpbook/release.json"
+
+
+class Basis(Model):
+    """Fingerprints of all that a grade depends on. While they stay the same, grading again would change nothing."""
+
+    submission: str
+    edition: str
+    conditions: str  # the seed, the limits and warpbook's version
+
+
+class Record(Model):
+    version: Literal[1] = 1
+    basis: Basis
+    problem: str = ""  # why there is no grade
+    file: str = ""  # the one that was graded
+    job: str = ""  # the fingerprint of the code that ran, and of the checks that judged it
+    verdicts: dict[str, Verdict] = Field(default_factory=dict)  # by cell id
+    answers: dict[str, str] = Field(default_factory=dict)  # a fingerprint for each cell that a person has to mark
+    notes: tuple[str, ...] = ()
+    flags: tuple[str, ...] = ()  # what the instructor should look at
+
+    @property
+    def wants_gpu(self) -> bool:
+        return any(
+            verdict.status == "needs-gpu" or not all(time.reliable for time in verdict.op_times)
+            for verdict in self.verdicts.values()
+        )
+
+    def fingerprint(self) -> str:
+        return digest(self.model_dump_json())
+
+
+@dataclass(frozen=True)
+class Mark:
+    """A scored cell's row in the gradebook."""
+
+    points: float
+    auto: float | None
+    manual: float | None
+    extra: float | None
+    needs_marker: bool
+
+    @property
+    def score(self) -> float | None:
+        given = self.auto if self.manual is None else self.manual
+        return None if given is None else given + (self.extra or 0.0)
+
+
+State = Literal["scored", "pending", "unmarked", "not graded"]
+
+
+@dataclass(frozen=True)
+class Standing:
+    """All that the gradebook holds on one student's lab."""
+
+    marks: dict[str, Mark]  # by cell id
+    comments: dict[str, str]  # by cell id
+    timestamp: datetime | None
+    record: Record | None
+
+    @property
+    def score(self) -> float:
+        """So far."""
+        return sum(mark.score or 0.0 for mark in self.marks.values())
+
+    def state(self, cell: str) -> State:
+        if self.marks[cell].score is not None:
+            return "scored"
+        if self.record and cell in self.record.verdicts and self.record.verdicts[cell].status == "needs-gpu":
+            return "pending"
+        return "unmarked" if self.record and cell in self.record.answers else "not graded"
+
+    def open_points(self, *states: State) -> float:
+        return sum(mark.points for cell, mark in self.marks.items() if self.state(cell) in states)

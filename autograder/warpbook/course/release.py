@@ -1,0 +1,103 @@
+"""Release a lab: build it beside the last release, then swap the folders and the gradebook's cells together."""
+
+import hashlib
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from warpbook.course.cells import points
+from warpbook.course.database import opened, transaction
+from warpbook.course.editions import load_edition, released_labs, save_edition
+from warpbook.course.labfiles import source_fingerprint
+from warpbook.course.layout import PRIVATE, Course, writing
+from warpbook.course.records import MANIFEST, Edition, Manifest
+from warpbook.course.workbook import Workbook, build, notebook_bytes
+
+
+@dataclass(frozen=True)
+class Released:
+    edition: Edition
+    folder: Path
+    is_new: bool  # False if it is the same as the last release
+    changes: tuple[str, ...]  # to the points, since the last release
+
+
+def release(course: Course, lab: str, note: str = "") -> Released:
+    source, target = course.root / "source" / lab, course.root / "release" / lab
+    with course.locked(lab), opened(course.gradebook) as database:
+        workbook = build(course.solutions / lab, earlier=target)
+        last = load_edition(database, lab) if lab in released_labs(database) else None
+        edition = Edition(
+            lab=lab,
+            notes=last.notes if last else (),
+            blank=json.loads(json.dumps(workbook.blank)),
+            files=workbook.grading_files,
+            sources=source_fingerprint(course.solutions / lab),
+        )
+        is_new = last is None or last.fingerprint() != edition.fingerprint() or note not in ("", last.notes[-1])
+        if is_new:
+            edition = edition.model_copy(update={"notes": (*edition.notes, note)})
+
+        # nbgrader copies all of source/LAB to students but the notebook, so it holds their files and no others.
+        files = workbook.student_files | {MANIFEST: _manifest(edition, workbook)}
+        scratch = course.root / PRIVATE / f"releasing-{lab}"
+        with writing(target), _scratch(scratch):
+            _fill(scratch / "source", files | {f"{lab}.ipynb": notebook_bytes(workbook.master)})
+            _fill(scratch / "release", files | {f"{lab}.ipynb": notebook_bytes(workbook.blank)})
+            with ExitStack() as swaps, transaction(database):  # a failed commit swaps the folders back
+                save_edition(database, edition)
+                swaps.enter_context(_swapped(scratch / "source", source))
+                swaps.enter_context(_swapped(scratch / "release", target))
+    return Released(edition, target, is_new, tuple(_changes(last, edition)) if last else ())
+
+
+def _manifest(edition: Edition, workbook: Workbook) -> bytes:
+    files = {name: hashlib.sha256(data).hexdigest() for name, data in sorted(workbook.student_files.items())}
+    manifest = Manifest(
+        lab=edition.lab, release=edition.number, notes=edition.notes, notebook=edition.blank, files=files
+    )
+    return f"{manifest.model_dump_json(indent=1)}\n".encode()
+
+
+def _changes(last: Edition, edition: Edition) -> Iterator[str]:
+    before, now = ({cell["id"]: points(cell) for cell in each.scored} for each in (last, edition))
+    for cell in before | now:
+        if cell not in now:
+            yield f"{cell} is removed; any manual marks for it are set aside, and return if it does"
+        elif cell not in before:
+            yield f"{cell} is new, with {now[cell]:g} points"
+        elif before[cell] != now[cell]:
+            yield f"{cell} has {now[cell]:g} points in place of {before[cell]:g}"
+
+
+def _fill(folder: Path, files: dict[str, bytes]) -> None:
+    for name, data in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(data)
+
+
+@contextmanager
+def _scratch(folder: Path) -> Iterator[None]:
+    shutil.rmtree(folder, ignore_errors=True)
+    try:
+        yield
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def _swapped(new: Path, target: Path) -> Iterator[None]:
+    """Put `new` in the place of `target`, and undo that if the block fails."""
+    old = new.with_name(f"{new.name}-before")
+    target.parent.mkdir(exist_ok=True)
+    with ExitStack() as undo:
+        if target.exists():
+            shutil.move(target, old)
+            undo.callback(shutil.move, old, target)
+        shutil.move(new, target)
+        undo.callback(shutil.move, target, new)
+        yield
+        undo.pop_all()

@@ -1,0 +1,63 @@
+"""course.toml. A feature with settings adds a table to `Settings`, and its defaults to templates/course.toml."""
+
+import codecs
+import tomllib
+from pathlib import Path
+from typing import Literal
+
+from pydantic import ValidationError
+
+from warpbook.errors import UsageError
+from warpbook.jobs.job import Limits
+from warpbook.model import Model
+
+VERSION = 1
+
+
+class Settings(Model):
+    version: Literal[1] = 1
+    limits: Limits = Limits()
+
+
+def read_settings(path: Path) -> Settings:
+    data = path.read_bytes()
+    try:
+        table = tomllib.loads(_decoded(data).replace("\r\n", "\n").replace("\r", "\n"))
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"{path} is not valid TOML: {error}.") from None
+    version = table.get("version")
+    if type(version) is not int:
+        raise UsageError(f"{path} needs the line `version = {VERSION}` above its first table.")
+    refuse_newer(version, VERSION, str(path))
+    try:
+        return Settings.model_validate(table)
+    except ValidationError as error:
+        raise UsageError(describe(error, path)) from None
+
+
+def refuse_newer(version: int, known: int, what: str) -> None:
+    if version > known:
+        raise UsageError(f"{what} has format version {version}, and this warpbook reads {known}. Upgrade warpbook.")
+
+
+def describe(error: ValidationError, path: Path) -> str:
+    """A line for each wrong value in a file."""
+    lines = []
+    for fault in error.errors():
+        if fault["type"] == "extra_forbidden":
+            cause = "there is no such setting; check its spelling, and the table that it is in"
+        elif fault["type"] == "missing":
+            cause = "it is missing"
+        else:
+            cause = f"{fault['msg']}, not {fault['input']!r}"
+        lines.append(f"{path}: {'.'.join(map(str, fault['loc']))}: {cause}.")
+    return "\n".join(lines)
+
+
+def _decoded(data: bytes) -> str:
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return data.decode("utf-16", errors="replace")
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return data.decode("cp1252", errors="replace")
