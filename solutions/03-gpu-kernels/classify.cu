@@ -1,0 +1,90 @@
+// The perceptron as a plain CUDA program. The notebook writes kernels.cuh and the .bin files that it needs.
+//
+//     nvcc -O2 -arch=native -o classify classify.cu && ./classify
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <fstream>
+#include <vector>
+
+#include "kernels.cuh"  // your linear_kernel, relu_kernel and argmax_kernel
+
+constexpr int IMAGES = 10000, BATCH = 64, PIXELS = 784, HIDDEN = 128, CLASSES = 10;
+
+// Every CUDA call returns an error code. CHECK stops the program, with the line, at the first that is not success.
+#define CHECK(call) check(call, __LINE__)
+
+void check(cudaError_t error, int line) {
+    if (error != cudaSuccess) {
+        std::fprintf(stderr, "classify.cu, line %d: %s\n", line, cudaGetErrorString(error));
+        std::exit(1);
+    }
+}
+
+int blocks_for(int elements, int threads) { return (elements + threads - 1) / threads; }
+
+// Reads `count` numbers from a file into host memory.
+template <typename Number>
+std::vector<Number> read_file(const char* path, int count) {
+    std::vector<Number> numbers(count);
+    std::ifstream file(path, std::ios::binary);
+    if (!file.read(reinterpret_cast<char*>(numbers.data()), count * sizeof(Number))) {
+        std::fprintf(stderr, "Cannot read %s. Run the notebook's last cell to write it.\n", path);
+        std::exit(1);
+    }
+    return numbers;
+}
+
+// Like cuda.asarray. The result points into device memory: the host may pass it on, but must never read through it.
+float* to_device(const std::vector<float>& host) {
+    float* device;
+    size_t bytes = host.size() * sizeof(float);
+    CHECK(cudaMalloc(&device, bytes));
+    CHECK(cudaMemcpy(device, host.data(), bytes, cudaMemcpyHostToDevice));
+    return device;
+}
+
+int main() {
+    float* x = to_device(read_file<float>("images.bin", IMAGES * PIXELS));
+    float* w1 = to_device(read_file<float>("w1.bin", HIDDEN * PIXELS));
+    float* b1 = to_device(read_file<float>("b1.bin", HIDDEN));
+    float* w2 = to_device(read_file<float>("w2.bin", CLASSES * HIDDEN));
+    float* b2 = to_device(read_file<float>("b2.bin", CLASSES));
+
+    float *sums, *features, *scores;
+    int* labels;
+    CHECK(cudaMalloc(&sums, BATCH * HIDDEN * sizeof(float)));
+    CHECK(cudaMalloc(&features, BATCH * HIDDEN * sizeof(float)));
+    CHECK(cudaMalloc(&scores, BATCH * CLASSES * sizeof(float)));
+    CHECK(cudaMalloc(&labels, IMAGES * sizeof(int)));
+
+    for (int start = 0; start < IMAGES; start += BATCH) {
+        int n = std::min(BATCH, IMAGES - start);
+        dim3 block(16, 16);
+        dim3 hidden_grid(blocks_for(HIDDEN, block.x), blocks_for(n, block.y));
+        dim3 scores_grid(blocks_for(CLASSES, block.x), blocks_for(n, block.y));
+
+        // Adding to a pointer takes the place of slicing: x + start * PIXELS is where row `start` begins.
+        linear_kernel<<<hidden_grid, block>>>(sums, x + start * PIXELS, w1, b1, n, PIXELS, HIDDEN);
+        CHECK(cudaGetLastError());
+        relu_kernel<<<hidden_grid, block>>>(features, sums, n, HIDDEN);
+        CHECK(cudaGetLastError());
+        linear_kernel<<<scores_grid, block>>>(scores, features, w2, b2, n, HIDDEN, CLASSES);
+        CHECK(cudaGetLastError());
+        argmax_kernel<<<blocks_for(n, 256), 256>>>(labels + start, scores, n, CLASSES);
+        CHECK(cudaGetLastError());
+    }
+
+    // This copy waits for all the launches before it.
+    std::vector<int> predicted(IMAGES);
+    CHECK(cudaMemcpy(predicted.data(), labels, IMAGES * sizeof(int), cudaMemcpyDeviceToHost));
+
+    for (float* array : {x, w1, b1, w2, b2, sums, features, scores}) CHECK(cudaFree(array));
+    CHECK(cudaFree(labels));
+
+    std::vector<int> truth = read_file<int>("labels.bin", IMAGES);
+    int right = 0;
+    for (int image = 0; image < IMAGES; image++) right += predicted[image] == truth[image];
+    std::printf("Accuracy: %.4f\n", static_cast<double>(right) / IMAGES);
+}
