@@ -34,7 +34,7 @@ class ClusterPool:
         self._scheduler, self._size, self._patience = scheduler, size or math.inf, _patience()
         try:
             where = {"scheduler_file" if os.path.isfile(scheduler) else "address": scheduler}  # noqa: PTH113
-            self._client: Any = distributed.Client(**where, timeout=_SECONDS_TO_CONNECT, set_as_default=False)  # type: ignore[arg-type]
+            self._client: Any = distributed.Client(**where, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
         except (ValueError, TypeError) as error:
             raise UsageError(
                 f"{scheduler!r} is not a scheduler's address ({error}). One looks like tcp://127.0.0.1:8786."

@@ -5,6 +5,7 @@ import os
 import pickle
 import signal
 import threading
+import time
 from dataclasses import dataclass
 from multiprocessing import connection, resource_tracker
 from multiprocessing.process import BaseProcess
@@ -17,6 +18,7 @@ from warpbook.jobs.pool import Task, perform
 from warpbook.judge.launcher import device_environment
 
 _BYTES_FOR_A_WORKER = 1 << 30  # what a worker and an ordinary submission need
+_SECONDS_TO_CLEAR_UP = 10
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,8 @@ class LocalPool:
         return [(self._running.pop(place), self._result(place)) for place in places]
 
     def close(self) -> None:
+        for worker in self._workers.values():
+            worker.process.terminate()  # all at once, so that they clear up side by side
         for place in list(self._workers):
             self._end(place)
 
@@ -96,6 +100,8 @@ class LocalPool:
 
     def _end(self, place: int) -> int | None:
         worker = self._workers.pop(place)
+        worker.process.terminate()
+        worker.process.join(_SECONDS_TO_CLEAR_UP)
         worker.process.kill()  # its sandboxes' wardens notice, and clear up
         worker.process.join()
         worker.line.close()
@@ -111,15 +117,24 @@ def _serve(line: connection.Connection, device: dict[str, str]) -> None:
     os.environ.update(device)
     for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ.setdefault(name, "1")  # the other cores have workers of their own
+    signal.signal(signal.SIGTERM, _unwind)
     threading.Thread(target=_end_with_the_grader, daemon=True).start()
     try:
         while True:
             line.send_bytes(perform(line.recv_bytes()))
-    except (EOFError, OSError):
-        return
+    except (EOFError, OSError, SystemExit):
+        os._exit(1)  # the interpreter's own shutdown is slow, and has nothing to save
+
+
+def _unwind(*_: object) -> None:
+    """Leave the job as an exception would, which removes its temporary files."""
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    raise SystemExit
 
 
 def _end_with_the_grader() -> None:
     if grader := multiprocessing.parent_process():
         grader.join()
+        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+        time.sleep(_SECONDS_TO_CLEAR_UP)
         os._exit(1)

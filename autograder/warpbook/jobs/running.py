@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from pathlib import Path, PurePosixPath
 
 from warpbook.cuda.driver import Card, cards
@@ -13,6 +13,7 @@ from warpbook.jobs.session import Ran, Session, Variable
 from warpbook.jobs.transcript import notice
 from warpbook.judge.judging import Judge
 from warpbook.judge.lab import Lab, load_lab
+from warpbook.judge.lock import holding
 from warpbook.judge.sandbox import probe
 from warpbook.judge.sandbox.launching import Kind, Sandbox
 from warpbook.judge.verdict import Verdict
@@ -78,12 +79,15 @@ def _vouched(job: Job, lab: Lab, card: Card | None, new_sandbox: Callable[[], Sa
 def _judge(
     job: Job, lab: Lab, card: Card | None, sandbox: Sandbox
 ) -> tuple[dict[str, Verdict], dict[str, Ran], list[str]]:
-    own_card = card if getattr(lab, "notebook_needs_gpu", False) else None
+    own_card = card if lab.notebook_needs_gpu else None
     session = Session(sandbox, job.limits, own_card)
     verdicts: dict[str, Verdict] = {}
     ran: dict[str, Ran] = {}
     tainted: list[Cell] = []
-    with _holding(own_card), Judge(lab, seed=job.seed, launcher=sandbox, card=card) as judge:
+    with (
+        holding(own_card) if own_card else nullcontext(),
+        Judge(lab, seed=job.seed, launcher=sandbox, card=card) as judge,
+    ):
         for cell in job.cells:
             if cell.check:
                 exercise, names = cell.check
@@ -95,10 +99,6 @@ def _judge(
         session.close()
         ran |= _untainted(session, tainted, ran)
     return verdicts, ran, session.notes
-
-
-def _holding(card: Card | None) -> AbstractContextManager[object]:
-    return nullcontext()
 
 
 def _untainted(session: Session, tainted: list[Cell], ran: dict[str, Ran]) -> dict[str, Ran]:

@@ -85,7 +85,7 @@ class Session:
     def ask(self, name: str, question: Message, seconds: float) -> Message:
         try:
             request = Message({"name": name, "question": question.fields}, question.arrays)
-            reply = self._ready().ask(request, min(seconds, self._limits.submission_seconds))
+            reply = self._ready().ask(request, min(seconds, self._limits.cell_seconds))
         except _Ended as ended:
             self.close()
             raise AnswerLost(f"`{name}` gave no result, because {ended}.") from ended

@@ -34,7 +34,7 @@ def home_files() -> dict[str, bytes]:
 
 def _list_fonts(folder: Path) -> None:
     # With HOME there too, the list has no font of the grader's own, which a sandbox could not read.
-    variables = {"MPLCONFIGDIR": str(folder), "MPLBACKEND": "agg", "HOME": str(folder)}
+    variables = {"MPLCONFIGDIR": str(folder), "MPLBACKEND": "agg", "HOME": str(folder), "PYTHONDONTWRITEBYTECODE": ""}
     variables["PYTHONPATH"] = os.pathsep.join(entry for entry in sys.path if entry.startswith("/"))
     done = subprocess.run(
         [sys.executable, "-P", "-c", _IMPORTS], env=os.environ | variables, capture_output=True, text=True, check=False

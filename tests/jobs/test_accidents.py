@@ -1,0 +1,161 @@
+"""An accident costs the exercise in which it happens, and a fault of the machine costs nothing."""
+
+import os
+import signal
+import threading
+from types import SimpleNamespace
+
+import psutil
+import pytest
+
+from jobs import tasks
+from jobs.submissions import DOUBLE, NEGATE, TWICE, check, job, kernel, statuses, text
+from warpbook.errors import MachineError
+from warpbook.jobs import soundness
+from warpbook.jobs.running import run_job
+from warpbook.judge.sandbox import environment, meter, usage
+from warpbook.judge.sandbox.limits import Limits
+
+FATAL = {
+    "loop": ("while True: pass", "limit of 1 s", {"cell_seconds": 1}),
+    "native loop": ("sum(range(10**18))", "limit of 1 s", {"cell_seconds": 1}),
+    "sleep": ("time.sleep(1e6)", "limit of 1 s", {"cell_seconds": 1}),
+    "segfault": ("import ctypes; ctypes.string_at(1)", "segmentation fault", {}),
+    "os._exit": ("os._exit(3)", "status 3", {}),
+    "memory": ("hoard = b'x' * (300 << 20); time.sleep(50)", "out of memory (the limit is 256 MB)", {"memory_mb": 256}),
+    "processes": ("!for n in $(seq 40); do sleep 50 & done; wait", "16 processes", {"processes": 16}),
+    "disk": ("for n in range(3): open(f'f{n}', 'wb').write(bytes(9 << 20))\ntime.sleep(50)", "16 MB", {"disk_mb": 16}),
+    "channel": ("for n in range(3, 9):\n    try: os.write(n, b'\\xff' * 9)\n    except OSError: pass", "it sent", {}),
+}
+
+
+@pytest.mark.parametrize("name", FATAL)
+def test_a_cell_that_ends_the_process_fails_its_exercise_alone(name):
+    accident, why, limits = FATAL[name]
+    cells = ["minus = -1", ("double", f"{DOUBLE}\n{accident}"), check("double")]
+    outcome = run_job(job(*cells, "def negate(x): return minus * x", check("negate"), **limits))
+    assert statuses(outcome) == {"double": "fail", "negate": "pass"}
+    [note] = outcome.notes
+    assert "Cell double" in note
+    assert why in note
+    assert why in text(outcome.outputs["double"])
+
+
+@pytest.mark.parametrize("sandbox", [True, False])
+def test_an_added_cell_that_fails_costs_nothing(sandbox):
+    added = ["exit()", "sys.exit(2)", "input()", "bytearray(1 << 44)", "raise KeyboardInterrupt", "sys.stdout.close()"]
+    added += ["def f(): f()\nf()", "import warnings; warnings.warn('careful')", "os.abort()"]
+    outcome = run_job(job(DOUBLE, *added, check("double"), seed=b"seed", sandbox=sandbox))
+    assert statuses(outcome) == {"double": "pass"}
+    assert len(outcome.notes) == 1
+
+
+def test_what_is_defined_last_above_a_check_is_checked():
+    wrong = "def {}(x): return x"
+    cells = [wrong.format("double"), DOUBLE, check("double"), wrong.format("double"), NEGATE, wrong.format("negate")]
+    outcome = run_job(job(*cells, check("negate"), check("later", "negate"), "later = lambda x: -x"))
+    assert statuses(outcome) == {"double": "pass", "negate": "fail", "later": "fail"}
+    assert "`later` is not defined" in outcome.verdicts["check-later"].summary
+
+
+@pytest.mark.parametrize(("body", "why"), [("time.sleep(1e6)", "limit of 1 s"), ("os.abort()", "aborted")])
+def test_an_answer_that_fails_only_when_called_costs_its_own_check(body, why):
+    outcome = run_job(job(NEGATE, f"def double(x): {body}", check("double"), check("negate"), cell_seconds=1))
+    assert statuses(outcome) == {"double": "fail", "negate": "pass"}
+    assert why in outcome.verdicts["check-double"].model_dump_json()
+
+
+def test_a_cell_that_crashes_only_when_run_again_is_left_out_too(tmp_path):
+    second_time = f"if os.path.exists('{tmp_path}/ran'): os.abort()\nopen('{tmp_path}/ran', 'w')"
+    outcome = run_job(job(second_time, DOUBLE, "os._exit(0)", check("double"), sandbox=False))
+    assert statuses(outcome) == {"double": "pass"}
+    assert [note.split()[1] for note in outcome.notes] == ["2", "0"]
+
+
+def test_the_total_time_is_bounded_and_every_check_gets_a_verdict():
+    cells = [DOUBLE, check("double"), *["time.sleep(0.5)"] * 500, NEGATE, check("negate")]
+    outcome = run_job(job(*cells, submission_seconds=2))
+    assert statuses(outcome) == {"double": "pass", "negate": "fail"}
+    assert "used up its 2 s" in outcome.verdicts["check-negate"].summary
+    assert len(outcome.notes) == 2
+
+
+def test_a_notebook_that_kills_itself_is_graded():
+    outcome = run_job(job(DOUBLE, "os.kill(os.getpid(), 9)", check("double")))
+    assert statuses(outcome) == {"double": "pass"}
+    assert "SIGKILL" in outcome.notes[0]
+
+
+def when_asleep(action):
+    """Call `action` with the `sleep` that a cell starts."""
+
+    def watch():
+        action(*tasks.eventually(lambda: tasks.sleepers(psutil.Process())))
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def test_a_notebook_killed_from_outside_gets_its_right_grade(tmp_path):
+    once = f"if not os.path.exists('{tmp_path}/ran'): os.mkdir('{tmp_path}/ran'); subprocess.run(['sleep', '50'])"
+    when_asleep(lambda sleep: sleep.parent().kill())
+    outcome = run_job(job(f"{DOUBLE}\n{once}", check("double"), sandbox=False))
+    assert (statuses(outcome), outcome.notes) == ({"double": "pass"}, ())
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_losing_the_warden_is_the_machines_fault(number):
+    when_asleep(lambda sleep: next(up for up in sleep.parents() if up.ppid() == os.getpid()).send_signal(number))
+    with pytest.raises(MachineError, match="warden"):
+        run_job(job(f"{DOUBLE}\n!sleep 50", check("double")))
+
+
+def with_variables(monkeypatch, **changes):
+    variables = environment.variables
+    monkeypatch.setattr(environment, "variables", lambda *arguments: variables(*arguments) | changes)
+
+
+def test_a_process_that_cannot_start_is_the_machines_fault(monkeypatch, tmp_path):
+    (tmp_path / "IPython.py").write_text("raise ImportError('a damaged install')")
+    with_variables(monkeypatch, PYTHONPATH=os.pathsep.join([str(tmp_path), *filter(None, os.sys.path)]))
+    with pytest.raises(MachineError, match="a damaged install"):
+        run_job(job(DOUBLE, check("double"), sandbox=False))
+
+
+def test_a_temporary_folder_that_cannot_be_written_is_the_machines_fault(monkeypatch, tmp_path):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "gone"))
+    with pytest.raises(MachineError, match="TMPDIR"):
+        run_job(job(DOUBLE, check("double"), sandbox=False))
+
+
+def test_a_compiler_that_fails_in_the_sandbox_is_the_machines_fault(monkeypatch):
+    monkeypatch.setattr(soundness, "_compiled_in", set())
+    with_variables(monkeypatch, CXX="false")
+    with pytest.raises(MachineError):
+        run_job(job(kernel(), TWICE, check("twice")))
+
+
+def test_a_cell_cannot_escape_its_grade_by_blaming_the_machine():
+    outcome = run_job(job("from warpbook.errors import MachineError\nraise MachineError('not me')", check("double")))
+    assert statuses(outcome) == {"double": "fail"}
+
+
+@pytest.fixture
+def starved(monkeypatch, tmp_path):
+    """A meter on a process that wants a core and never gets one. Each look is a second later."""
+    clock = iter(range(10**6))
+    monkeypatch.setattr(meter, "time", SimpleNamespace(monotonic=lambda: next(clock)))
+    monkeypatch.setattr(usage, "measure", lambda: usage.Usage([], 1, 0.0, 0, asleep=False))
+    starved = meter.Meter(Limits().model_dump(), tmp_path, os.getpid())
+    starved.allow(1)
+    return starved
+
+
+def test_waiting_for_a_core_is_never_charged(starved):
+    endings = [starved.look() for _ in range(200)]
+    assert not any(endings[:50])
+    assert {ending.cause for ending in endings if ending} == {"machine"}
+
+
+def test_a_full_disk_is_the_machines_fault(starved, monkeypatch):
+    monkeypatch.setattr(meter, "shutil", SimpleNamespace(disk_usage=lambda _: SimpleNamespace(free=0)))
+    assert starved.look().cause == "machine"
