@@ -1,0 +1,70 @@
+"""The reference convolutions of labs 08, 09 and 10, taken from their solved notebooks."""
+
+import dataclasses
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from warpbook.bundled import SOLUTIONS
+from warpbook.course.cells import DEMO, has_tag
+from warpbook.course.master import read_master
+from warpbook.cuda.device import current
+from warpbook.judge.exercises import KernelExercise
+from warpbook.judge.lab import check_call, load_lab
+from warpbook.notebook.magics import cuda_cell
+
+CONTEST, ENTRY = "10-conv-contest", "conv2d_fast"
+LABS = ("08-convolution", "09-conv-optimizations", CONTEST)
+FASTEST = f"10 {ENTRY}"
+
+Launch = Callable[..., None]
+
+
+@dataclass(frozen=True)
+class Reference:
+    name: str
+    launch: Launch  # to be recorded, not called
+    strict_fp32: bool
+
+
+def references() -> Iterator[Reference]:
+    for lab in LABS:
+        if (SOLUTIONS / lab).is_dir():
+            for reference in _of_lab(SOLUTIONS / lab):
+                yield reference
+                if reference.name == FASTEST:
+                    yield Reference(f"{FASTEST}, path for older cards", _as_on_an_old_card(reference.launch), True)
+
+
+def _of_lab(folder: Path) -> Iterator[Reference]:
+    """Run the cells that grading runs, and keep what each check of a CUDA convolution is given."""
+    lab = load_lab(folder)
+    variables: dict[str, Any] = {}
+    for cell in read_master(folder).cells:
+        if cell.cell_type != "code" or has_tag(cell, DEMO) or cell.source.startswith("%%cpp"):
+            continue
+        if cell.source.startswith("%%cuda"):
+            line, _, code = cell.source.removeprefix("%%cuda").partition("\n")
+            variables |= cuda_cell(line, code)
+        elif call := check_call(cell.source):
+            exercise = lab.exercise(call[0])
+            if type(exercise) is KernelExercise and _is_convolution(exercise):
+                strict = getattr(exercise.tolerance, "precision", "fp32") == "fp32"
+                yield Reference(f"{folder.name[:2]} {exercise.name}", variables[call[1][0]], strict)
+        else:
+            exec(compile(cell.source, f"{folder.name}: {cell.id}", "exec"), variables)
+
+
+def _is_convolution(exercise: KernelExercise) -> bool:
+    arguments = exercise.arguments(**exercise.cases[0].sizes)
+    return list(arguments) == ["y", "x", "w"] and all(len(getattr(a, "shape", ())) == 4 for a in arguments.values())
+
+
+def _as_on_an_old_card(launch: Launch) -> Launch:
+    def on_an_old_card(*arguments: Any) -> None:
+        recorder = current()  # made for this one call
+        recorder.properties = dataclasses.replace(recorder.properties, compute_capability=(7, 5))
+        launch(*arguments)
+
+    return on_an_old_card
