@@ -26,6 +26,7 @@ class Parameter(Model):
     # "float32"). None where there is no such name: void* and pointers to structs take any array.
     dtype: str | None
     nbytes: int  # of the parameter itself
+    read_only: bool = False  # a pointer to const
 
 
 class Signature(Model):

@@ -1,6 +1,6 @@
 """What the emulator learned from a launch that ended without a fault."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from warpbook.model import Model
 
@@ -38,6 +38,40 @@ class Counts(Model):
         return Counts(**{name: count + getattr(other, name) for name, count in self})
 
 
+Space = Literal["global", "shared", "constant"]
+
+
+class Access(NamedTuple):
+    """One thread's use of memory. Blocks and threads are numbered with x fastest, so a warp is `thread // 32`."""
+
+    block: int
+    thread: int
+    line: int  # 0 in an included module
+    array: str
+    space: Space
+    op: Literal["load", "store", "atomic"]
+    offset: int  # in bytes, from the array's first element
+    nbytes: int
+    request: int  # accesses that a warp makes together share a number
+
+
+class Layout(Model):
+    space: Space
+    shape: tuple[int, ...]
+    itemsize: int
+    start: int = 0  # in bytes, from a 256-byte boundary: an access falls in sector (start + offset) // 32
+
+
+class Trace(Model):
+    """The accesses of the checked blocks, a warp's requests in the order that it made them."""
+
+    grid: tuple[int, int, int]
+    block: tuple[int, int, int]
+    accesses: tuple[Access, ...]
+    arrays: dict[str, Layout]
+    truncated: bool  # there were more accesses than a trace holds
+
+
 class Report(Model):
     """Counts cover the checked blocks alone."""
 
@@ -50,3 +84,4 @@ class Report(Model):
     warnings: tuple[str, ...] = ()
     printed: str = ""
     returned: int | float | None = None  # a C++ function's result
+    trace: Trace | None = None

@@ -1,0 +1,76 @@
+// What compiled CUDA code may call in the runtime. Both sides include this file.
+#pragma once
+
+struct uint3 { unsigned x, y, z; };
+
+namespace emu {
+
+enum Space { GLOBAL, SHARED, CONSTANT, LOCAL };
+// An asynchronous store is one that cp.async has begun and no wait has yet completed.
+enum Op { LOAD, STORE, ATOMIC, VOLATILE_LOAD, VOLATILE_STORE, ASYNC_STORE };
+enum Tally { BARRIERS, SHUFFLES, TENSOR_OPS, HALF_OPS, HALF2_OPS, NO_TALLY };
+enum Shuffle { FROM_LANE, FROM_BELOW, FROM_ABOVE, FROM_XOR };
+
+// A declared array, as messages and pictures index it. Dimensions past the fourth are folded into the first.
+struct Shape { long bytes, item; int rank; long extent[4]; };
+
+void* declare_shared(const char* name, Shape shape);
+void* declare_dynamic_shared(const char* name, Shape shape);
+void* declare_symbol(const char* name, const volatile void* initial, Shape shape, unsigned long long type, Space space);
+unsigned shared_address(const volatile void* pointer);
+void* shared_pointer(unsigned address);
+
+int lane();
+struct Votes { int yes, all; };
+Votes barrier(int line, int id, bool vote);
+void sync_warp(unsigned mask, int line);
+unsigned active_mask(int line);
+unsigned long long shuffle(unsigned mask, unsigned long long value, Shuffle how, int operand, int width, int line);
+// Gives every lane's value to every lane, and returns which lanes took part.
+unsigned gather(unsigned mask, unsigned long long value, unsigned long long all[32], int line);
+
+// c += a * b over the warp, with registers laid out as for mma.sync. A register holds `packed` elements of a or b.
+struct Product { int m, n, k, packed; const float *a, *b; float* c; };
+void multiply(Product product, int line);
+void agree_on_tile(const void* pointer, unsigned stride_bytes, int line);
+void load_matrices(unsigned* registers, int count, bool transposed, unsigned row_address, int line);
+
+void copy_async(void* to, const void* from, int bytes, int bytes_read);
+void commit_copies();
+void await_copies(int groups_left);
+
+// Between these two, the checker sees one atomic access in place of a load and a store.
+void begin_atomic(const volatile void* pointer, int bytes);
+void end_atomic();
+void poll(const volatile void* pointer);  // an atomic changed nothing: its thread may be waiting for another
+void fence();
+void tally(Tally what);
+unsigned long long ticks();
+
+int print(const char* format, ...);
+[[noreturn]] void fail_assertion(const char* condition, int line);
+[[noreturn]] void trap(int line);
+
+unsigned short to_half(double value);
+float from_half(unsigned short bits);
+
+// Put around each loop of checked code, so that lanes are matched by iteration even when some skip one.
+struct Loop {
+  explicit Loop(int id);
+  ~Loop();
+  bool next();  // always false
+  unsigned long long outer, iteration;
+};
+
+// Watches the margins on both sides of a thread's own array.
+constexpr int MARGIN = 256;
+struct Watch {
+  Watch(void* array, const volatile void* initial, const char* name, const Shape* shape);
+  ~Watch();
+  char* array;
+  const char* name;
+  const Shape* shape;
+  Watch* outer;
+};
+
+}  // namespace emu

@@ -1,0 +1,39 @@
+// What rewrite.py turns declarations into: references to memory whose name and bounds the runtime knows.
+#pragma once
+
+namespace emu {
+
+template <class T> struct Identity { using type = T; };
+template <class T> using Same = typename Identity<T>::type;  // a parameter that takes no part in deduction
+
+template <class To, class From> To bits_as(From from) {
+  static_assert(sizeof(To) == sizeof(From));
+  union { From from; To to; } both = {from};
+  return both.to;
+}
+
+constexpr Shape outer_dimension(long extent, Shape inner) {
+  Shape shape = inner;
+  shape.bytes *= extent;
+  if (shape.rank == 4) return shape.extent[0] *= extent, shape;
+  for (int i = shape.rank++; i > 0; i--) shape.extent[i] = shape.extent[i - 1];
+  return shape.extent[0] = extent, shape;
+}
+template <class T> constexpr Shape shape_of = {sizeof(T), sizeof(T), 0, {}};
+template <class T, size_t N> constexpr Shape shape_of<T[N]> = outer_dimension(N, shape_of<T>);
+template <class T> constexpr Shape shape_of<T[]> = outer_dimension(0, shape_of<T>);
+
+template <class T> T& shared(const char* name) { return *(T*)declare_shared(name, shape_of<T>); }
+template <class T> T& dynamic_shared(const char* name) { return *(T*)declare_dynamic_shared(name, shape_of<T>); }
+template <class T> T& symbol(const char* name, T& initial, Space space) {
+  return *(T*)declare_symbol(name, &initial, shape_of<T>, type_code<T>, space);
+}
+
+template <class T> struct Local {
+  alignas(64) char padded[MARGIN + sizeof(T) + MARGIN];
+  Watch watch;
+  Local(const char* name, T& initial) : watch(padded + MARGIN, &initial, name, &shape_of<T>) {}
+  T& array() { return *(T*)(padded + MARGIN); }
+};
+
+}  // namespace emu

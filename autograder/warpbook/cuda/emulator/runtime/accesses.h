@@ -1,0 +1,198 @@
+// What happens on each access of checked CUDA code. It comes first, so an access out of bounds is never made.
+#pragma once
+#include "scheduler.h"
+
+namespace emu {
+
+static void shape_fields(const char* name, const Shape& shape) {
+  text_field("name", name), field("item", shape.item), emit(",\"shape\":[");
+  for (int i = 0; i < shape.rank; i++) emit("%s%ld", i ? "," : "", shape.extent[i]);
+  emit("]");
+}
+
+// ---- a thread's own arrays ----
+
+constexpr unsigned char MARGIN_BYTE = 0xfb;
+
+Watch::Watch(void* at, const volatile void* initial, const char* name, const Shape* shape)
+    : array((char*)at), name(name), shape(shape), outer(history->watches) {
+  memset(array - MARGIN, MARGIN_BYTE, MARGIN), memset(array + shape->bytes, MARGIN_BYTE, MARGIN);
+  memcpy(array, (const void*)initial, shape->bytes);
+  history->watches = this;
+}
+Watch::~Watch() { history->watches = outer; }
+
+__attribute__((noinline)) static void check_margins(char* pointer, long bytes, Op op, void* caller) {
+  for (Watch* watch = history->watches; watch; watch = watch->outer) {
+    long offset = pointer - watch->array, size = watch->shape->bytes;
+    if (offset < -MARGIN || offset >= size + MARGIN || (offset >= 0 && offset + bytes <= size)) continue;
+    begin_fault("outside_local", user_line(caller)), shape_fields(watch->name, *watch->shape);
+    field("offset", offset), field("bytes", bytes), field("op", op), end_last_record();
+  }
+}
+
+static inline void on_private_access(char* pointer, long bytes, Op op, void* caller) {
+  if (!history->watches || (uintptr_t)(pointer - self->fiber->stack) >= (uintptr_t)(STACK_BYTES - bytes)) return;
+  if ((unsigned char)pointer[0] == MARGIN_BYTE || (unsigned char)pointer[bytes - 1] == MARGIN_BYTE)
+    check_margins(pointer, bytes, op, caller);
+}
+
+// ---- global, shared and constant memory ----
+
+[[noreturn]] static void bad_access(const char* kind, Region& region, long offset, long bytes, int op, int line) {
+  if (!region.base) begin_fault("wild", line), field("address", offset), end_last_record();
+  begin_fault(kind, line), place_fields(region, offset), field("bytes", bytes), field("op", op), end_last_record();
+}
+
+static void on_misaligned(char* pointer, long alignment, void* caller) {
+  Region* region = region_at(pointer);  // a thread's own variables are registers, which have no alignment
+  if (region && checking) bad_access("misaligned", *region, pointer - region->base, alignment, LOAD, user_line(caller));
+}
+
+static bool reads_only(Op op) { return op == LOAD || op == VOLATILE_LOAD; }
+
+// `pieces` accesses of `bytes` each, side by side. `site` tells this place in the code from others.
+static inline void check_access(Region& region, char* pointer, int bytes, long pieces, Op op, uintptr_t site, int line,
+                                bool matrix_rows = false) {
+  long offset = pointer - region.base;
+  bool load = reads_only(op);
+  if (!holds(region, offset, bytes * pieces)) bad_access("outside", region, offset, bytes * pieces, op, line);
+  if (offset & (bytes - 1)) bad_access("misaligned", region, offset, bytes, op, line);
+  if (!load && region.space == CONSTANT) bad_access("constant_store", region, offset, bytes, op, line);
+  work_done += pieces;
+
+  Op counted = load ? LOAD : op == ATOMIC ? ATOMIC : STORE;
+  for (long i = 0; i < pieces; i++)
+    count_access(region, offset + i * bytes, bytes, counted, site ^ (uint64_t)(i * 4 + counted) << 40, line, matrix_rows);
+  if (!region.writable) return;
+
+  Access now = {clock_now, (uint64_t)line, (uint64_t)self->id, (uint64_t)op};
+  if (!load) {
+    settle_store();
+    pending_store = {&region, offset, bytes, (int)pieces, now};
+    return;
+  }
+  // GCC announces the store of a struct's copy before its load, so only a load of the same bytes can settle it.
+  if (pending_store.region == &region && offset < pending_store.offset + pending_store.bytes * pending_store.pieces &&
+      pending_store.offset < offset + bytes * pieces)
+    settle_store();
+  history->last_load = pointer, history->last_load_line = line;
+  for (long i = 0; i < pieces; i++) check_load(region, offset + i * bytes, bytes, now);
+}
+
+static void listen() { history->listened = block_listened = true; }
+
+static inline void on_access(char* pointer, int bytes, Op op, void* caller) {
+  Region* region = region_at(pointer);
+  if (!region) return on_private_access(pointer, bytes, op, caller);
+  // Old warp-synchronous code counts on volatile accesses being made in lockstep, so they are, checked or not.
+  if ((op == VOLATILE_LOAD || op == VOLATILE_STORE) && self->fiber) keep_step((uintptr_t)caller), listen();
+  if (!checking) return;
+  // A pair of doubles comes here too, and needs only 8 bytes of alignment. on_misaligned has seen to a float4.
+  if (bytes == 16 && (uintptr_t)pointer % 16) check_access(*region, pointer, 8, 2, op, (uintptr_t)caller, user_line(caller));
+  else check_access(*region, pointer, bytes, 1, op, (uintptr_t)caller, user_line(caller));
+}
+
+static void on_range(char* pointer, long bytes, Op op, void* caller) {
+  Region* region = region_at(pointer);
+  if (!bytes) return;
+  if (!region) return on_private_access(pointer, bytes, op, caller);
+  int piece = 1 << __builtin_ctzl(4 | bytes | (uintptr_t)pointer);
+  if (checking) check_access(*region, pointer, piece, bytes / piece, op, (uintptr_t)caller, user_line(caller));
+}
+
+// ---- atomics and fences ----
+
+static bool checking_after_atomic;
+
+void begin_atomic(const volatile void* pointer, int bytes) {
+  Region* region = region_at(pointer);
+  int line = history->position.line;
+  if (!region) begin_fault("private_atomic", line), end_last_record();
+  if (!(checking_after_atomic = checking)) return;
+  settle_store(), listen();
+  if (history->last_load == pointer && first_time("look", history->last_load_line))
+    begin_record("look"), field("line", history->last_load_line), end_record();
+  check_access(*region, (char*)pointer, bytes, 1, ATOMIC, 0, line);
+  if (region->space == SHARED)
+    each_cell(*region, pending_store.offset, bytes, [&](Cell& cell, long at, int) {
+      if (cell.store.clock < block_clock) unwritten(*region, at, pending_store.access);
+    });
+  checking = false;
+}
+
+void end_atomic() { checking = checking_after_atomic; }
+
+void poll(const volatile void* pointer) {
+  if (self->polled == pointer) let_others_run();
+  self->polled = pointer;
+}
+
+void fence() {
+  if (!checking) return;
+  settle_store();
+  history->fenced = block_runs[block_runs.size - 1].fenced = ++clock_now;
+}
+
+// ---- cp.async: the bytes move at once, but the checker lets nobody read them before the wait ----
+
+void copy_async(void* to, const void* from, int bytes, int bytes_read) {
+  int line = history->position.line;
+  Region *target = region_at(to), *origin = region_at(from);
+  if (checking && origin && bytes_read) {
+    if ((uintptr_t)from % bytes) bad_access("misaligned", *origin, (char*)from - origin->base, bytes, LOAD, line);
+    if (bytes_read == bytes) check_access(*origin, (char*)from, bytes, 1, LOAD, 0, line);
+    else check_access(*origin, (char*)from, 1, bytes_read, LOAD, 1, line);
+  }
+  if (checking && target) {
+    check_access(*target, (char*)to, bytes, 1, ASYNC_STORE, 0, line);
+    history->copies.add({(char*)to, bytes, line, history->copy_group});
+  }
+  memcpy(to, from, bytes_read), memset((char*)to + bytes_read, 0, bytes - bytes_read);
+}
+
+void commit_copies() { history->copy_group++; }
+
+void await_copies(int groups_left) {
+  settle_store();
+  long kept = 0;
+  for (AsyncCopy copy : history->copies) {
+    if (history->copy_group - copy.group <= (unsigned)groups_left) {
+      history->copies[kept++] = copy;
+      continue;
+    }
+    Region& region = *region_at(copy.to);
+    Access landed = {clock_now, (uint64_t)copy.line, (uint64_t)self->id, STORE};
+    each_cell(region, copy.to - region.base, copy.bytes, [&](Cell& cell, long, int) { cell.store = landed; });
+  }
+  history->copies.size = kept;
+}
+
+// ---- where a thread is ----
+
+Loop::Loop(int id) : outer(history->position.path), iteration((uint64_t)id << 40) {}
+Loop::~Loop() { history->position.path = outer; }
+
+bool Loop::next() {
+  history->position.path = mix(outer, ++iteration);
+  // Bounds the requests that are open at once, and lets a thread that spins be answered.
+  if (++history->iterations % 16384 == 0 && self->fiber) let_others_run();
+  work_done += history->iterations % 4 == 0;
+  return false;
+}
+
+void tally(Tally what) { count_tally(what, history->position.line); }
+
+}  // namespace emu
+
+extern "C" void __tsan_func_entry(void* caller) {
+  using namespace emu;
+  if (history->depth++ >= MAX_CALLS) return;
+  history->callers[history->depth - 1] = history->position;
+  history->position = {mix(history->position.path, (uintptr_t)caller), user_line(caller)};
+}
+
+extern "C" void __tsan_func_exit() {
+  using namespace emu;
+  if (--history->depth < MAX_CALLS) history->position = history->callers[history->depth];
+}

@@ -1,0 +1,141 @@
+// Operations that a warp's lanes make together: shuffles, votes and the tensor cores'.
+#pragma once
+#include "accesses.h"
+
+namespace emu {
+
+template <class T> static T& operands(Thread& thread) { return *(T*)thread.operands; }
+
+int lane() { return self->id % 32; }
+void sync_warp(unsigned mask, int line) { join(mask, [](Thread*, unsigned) {}, nullptr, line); }
+unsigned active_mask(int line) { return keep_step(line); }
+
+struct Exchange { unsigned long long given, taken; int source; };
+
+static void exchange(Thread* lanes, unsigned present) {
+  count_tally(SHUFFLES, self->wait_line);
+  EACH_LANE(lane, present) {
+    Exchange& mine = operands<Exchange>(lanes[lane]);
+    bool answered = present >> mine.source & 1;
+    // CUDA leaves the value undefined. NaN, or -1, does no harm unless it is used.
+    mine.taken = answered ? operands<Exchange>(lanes[mine.source]).given : ~0ull;
+    if (answered || !checking || !(self->mask >> mine.source & 1) || !first_time("absent_lane", self->wait_line)) continue;
+    begin_record("absent_lane"), field("line", self->wait_line), field("block", block_id);
+    field("thread", lanes[lane].id), field("lane", mine.source), end_record();
+  }
+}
+
+unsigned long long shuffle(unsigned mask, unsigned long long value, Shuffle how, int operand, int width, int line) {
+  if (width < 1 || width > 32 || width & (width - 1)) begin_fault("shuffle_width", line), field("width", width), end_last_record();
+  int me = lane(), first = me & -width, step = operand & 31;
+  int source = how == FROM_LANE ? first + (step & (width - 1)) : how == FROM_BELOW ? me - step : how == FROM_ABOVE ? me + step : me ^ step;
+  bool inside = how == FROM_BELOW ? source >= first : source < first + width;
+  Exchange mine = {value, 0, inside ? source : me};
+  join(mask, exchange, &mine, line);
+  return mine.taken;
+}
+
+struct Gathering { unsigned long long given, *all; unsigned present; };
+
+static void share(Thread* lanes, unsigned present) {
+  count_tally(SHUFFLES, self->wait_line);
+  unsigned long long all[32] = {};
+  EACH_LANE(lane, present) all[lane] = operands<Gathering>(lanes[lane]).given;
+  EACH_LANE(lane, present) {
+    Gathering& mine = operands<Gathering>(lanes[lane]);
+    memcpy(mine.all, all, sizeof all), mine.present = present;
+  }
+}
+
+unsigned gather(unsigned mask, unsigned long long value, unsigned long long all[32], int line) {
+  Gathering mine = {value, all, 0};
+  join(mask, share, &mine, line);
+  return mine.present;
+}
+
+// ---- tensor cores ----
+
+static void require_whole_warp(unsigned present) {
+  if (present != ~0u) begin_fault("partial_warp", self->wait_line), field("lanes", __builtin_popcount(present)), end_last_record();
+}
+
+// Calls visit(i, row, column) for each element that a lane holds of a matrix. Registers go down 8 rows at a time,
+// then across; four neighbouring lanes share a row.
+template <class Visit> static inline void each_element(int lane, int rows, int columns, int packed, Visit visit) {
+  int i = 0;
+  for (int left = 0; left < columns; left += 4 * packed)
+    for (int top = 0; top < rows; top += 8)
+      for (int part = 0; part < packed; part++) visit(i++, top + lane / 4, left + lane % 4 * packed + part);
+}
+
+static void multiply_tiles(Thread* lanes, unsigned present) {
+  require_whole_warp(present), count_tally(TENSOR_OPS, self->wait_line);
+  const Product shape = operands<Product>(*lanes);
+  float a[32][32], b[32][32];  // b is held transposed
+  for (int lane = 0; lane < 32; lane++) {
+    Product& mine = operands<Product>(lanes[lane]);
+    each_element(lane, shape.m, shape.k, shape.packed, [&](int i, int row, int k) { a[row][k] = mine.a[i]; });
+    each_element(lane, shape.n, shape.k, shape.packed, [&](int i, int column, int k) { b[column][k] = mine.b[i]; });
+  }
+  for (int lane = 0; lane < 32; lane++) {
+    float* c = operands<Product>(lanes[lane]).c;
+    each_element(lane, shape.m, shape.n, 2, [&](int i, int row, int column) {
+      float sums[4] = {};
+      for (int k = 0; k < shape.k; k += 4)
+        for (int j = 0; j < 4; j++) sums[j] += a[row][k + j] * b[column][k + j];
+      c[i] += sums[0] + sums[1] + (sums[2] + sums[3]);
+    });
+  }
+}
+
+void multiply(Product product, int line) { join(~0u, multiply_tiles, &product, line); }
+
+struct Tile { char* pointer; unsigned stride_bytes; };
+
+static void compare_tiles(Thread* lanes, unsigned present) {
+  require_whole_warp(present);
+  Tile first = operands<Tile>(*lanes);
+  EACH_LANE(lane, present) {
+    Tile other = operands<Tile>(lanes[lane]);
+    if (other.pointer == first.pointer && other.stride_bytes == first.stride_bytes) continue;
+    begin_fault("tiles_differ", self->wait_line), field("other_thread", lanes[lane].id), end_last_record();
+  }
+  Region* region = region_at(first.pointer);
+  if (!region) begin_fault("private_tile", self->wait_line), end_last_record();
+  if ((uintptr_t)first.pointer % 16)
+    bad_access("tile_misaligned", *region, first.pointer - region->base, 16, LOAD, self->wait_line);
+  if (first.stride_bytes % 16) begin_fault("tile_stride", self->wait_line), field("bytes", first.stride_bytes), end_last_record();
+}
+
+void agree_on_tile(const void* pointer, unsigned stride_bytes, int line) {
+  Tile tile = {(char*)pointer, stride_bytes};
+  join(~0u, compare_tiles, &tile, line);
+}
+
+struct MatrixRows { unsigned* registers; int count; bool transposed; uint16_t row[8]; };
+
+static void deal_matrices(Thread* lanes, unsigned present) {
+  require_whole_warp(present);
+  for (int lane = 0; lane < 32; lane++) {
+    MatrixRows& mine = operands<MatrixRows>(lanes[lane]);
+    for (int matrix = 0; matrix < mine.count; matrix++) {
+      auto at = [&](int row, int column) -> unsigned { return operands<MatrixRows>(lanes[8 * matrix + row]).row[column]; };
+      int major = lane / 4, minor = lane % 4 * 2;
+      mine.registers[matrix] = mine.transposed ? at(minor, major) | at(minor + 1, major) << 16
+                                               : at(major, minor) | at(major, minor + 1) << 16;
+    }
+  }
+}
+
+void load_matrices(unsigned* registers, int count, bool transposed, unsigned row_address, int line) {
+  MatrixRows mine = {registers, count, transposed, {}};
+  sync_warp(~0u, line);
+  if (lane() < 8 * count) {
+    char* row = (char*)shared_pointer(row_address);
+    if (checking) check_access(*region_at(row), row, 16, 1, LOAD, 0, line, true);
+    memcpy(mine.row, row, sizeof mine.row);
+  }
+  join(~0u, deal_matrices, &mine, line);
+}
+
+}  // namespace emu

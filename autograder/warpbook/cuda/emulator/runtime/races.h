@@ -1,0 +1,152 @@
+// Races and reads of unwritten shared memory. Each word has a shadow cell that remembers who used it last.
+#pragma once
+#include "threads.h"
+
+namespace emu {
+
+struct Access { uint64_t clock : 30, line : 21, thread : 10, op : 3; };  // clock 0: none
+struct Cell {
+  Access store, first_load, last_load;
+  uint32_t value;  // what the store left
+  bool replaced;   // the store replaced a value that this block had stored before a barrier
+};
+
+// A page's cells cover 4 bytes each, until a narrower access splits them.
+constexpr long PAGE_BYTES = 1024, SHADOW_LIMIT = 640 << 20;
+struct ShadowPage { Cell* cells; int shift; };
+
+struct BlockRun { long id; unsigned start, fenced; };  // clocks
+static List<BlockRun> block_runs;
+static bool block_listened;
+static bool race_found, shared_fault_found;
+
+static Cell* new_cells(long count) {
+  static char* pool = (char*)reserve(SHADOW_LIMIT);
+  static long used;
+  if (used + count * (long)sizeof(Cell) > SHADOW_LIMIT) {
+    if (first_time("shadow_full", 0)) begin_record("shadow_full"), end_record();
+    return nullptr;
+  }
+  used += count * sizeof(Cell);
+  return (Cell*)(pool + used) - count;
+}
+
+static bool refine(ShadowPage& page, int shift) {
+  Cell* cells = new_cells(PAGE_BYTES >> shift);
+  if (!cells) return false;
+  for (long at = 0; page.cells && at < PAGE_BYTES; at += 1 << shift) {
+    Cell& cell = cells[at >> shift] = page.cells[at >> page.shift];
+    cell.value = cell.value >> 8 * (at % (1 << page.shift)) & ((1u << (8 << shift)) - 1);
+  }
+  page = {cells, shift};
+  return true;
+}
+
+// The access is aligned to its size, which is at most 16, so it lies in one page.
+template <class Visit> static inline void each_cell(Region& region, long offset, int bytes, Visit visit) {
+  if (!region.shadow) region.shadow = (ShadowPage*)reserve((region.bytes / PAGE_BYTES + 1) * sizeof(ShadowPage));
+  ShadowPage& page = region.shadow[(unsigned long)offset / PAGE_BYTES];
+  int shift = bytes >= 4 ? 2 : bytes / 2;
+  if ((!page.cells || page.shift > shift) && !refine(page, shift)) return;
+  Cell* cell = &page.cells[(unsigned long)offset % PAGE_BYTES >> page.shift];
+  for (int done = 0, width = 1 << page.shift; done < bytes; done += width) visit(*cell++, offset + done, width);
+}
+
+static BlockRun& run_at(unsigned clock) {
+  long low = 0, high = block_runs.size - 1;
+  while (low < high) {
+    long middle = (low + high + 1) / 2;
+    if (block_runs[middle].start <= clock) low = middle;
+    else high = middle - 1;
+  }
+  return block_runs[low];
+}
+
+// Whether nothing orders an earlier access before what the running thread does now.
+static inline bool concurrent(const Region& region, Access old) {
+  if (old.clock < block_clock) {
+    if (!old.clock || region.space == SHARED) return false;
+    return !(block_listened && old.clock < run_at(old.clock).fenced);
+  }
+  if (old.clock < barrier_clock || old.thread == self->id) return false;
+  if (history->listened && old.clock < histories[old.thread].fenced) return false;
+  if (old.thread / 32 != self->id / 32) return true;
+  return old.clock >= warps[old.thread / 32].synced && old.clock >= history->synced[old.thread % 32];
+}
+
+static bool is_volatile(Access access) { return access.op == VOLATILE_LOAD || access.op == VOLATILE_STORE; }
+
+static void race_record(const char* kind, Region& region, long offset, const Cell& cell, Access old, Access now) {
+  begin_fault(kind, now.line), place_fields(region, offset), field("op", now.op), field("replaced", cell.replaced);
+  field("other_line", old.line), field("other_op", old.op), field("other_thread", old.thread);
+  field("other_block", run_at(old.clock).id), end_record();
+}
+
+// Two accesses are concurrent and one of them writes. That is a race, unless it is one of CUDA's idioms.
+__attribute__((noinline)) static void conflict(Region& region, long offset, const Cell& cell, Access old, Access now) {
+  if (old.op == ATOMIC && now.op == ATOMIC) return;
+  if ((old.op == ATOMIC || is_volatile(old)) && (now.op == ATOMIC || is_volatile(now))) {
+    if (job.fenced || region.space == GLOBAL || region.bytes <= 8) return;  // a flag
+    if (old.thread / 32 == now.thread / 32) {
+      if (first_time("lockstep", 0)) begin_fault("lockstep", now.line), place_fields(region, offset), end_record();
+      return;
+    }
+  }
+  if ((old.op == LOAD && now.op == ATOMIC) || (old.op == ATOMIC && now.op == LOAD)) {
+    // Harmless if the load only looks before an atomic of its own, as in a compare-and-swap loop. Python decides.
+    if (first_time("load_and_atomic", old.op == LOAD ? old.line : now.line))
+      race_record("load_and_atomic", region, offset, cell, old, now);
+    return;
+  }
+  if (!race_found) race_record("race", region, offset, cell, old, now);
+  race_found = true, shared_fault_found |= region.space == SHARED;
+}
+
+// Not the end yet: if another thread stores there before the next barrier, the fault is a race.
+__attribute__((noinline)) static void unwritten(Region& region, long offset, Access now) {
+  if (!shared_fault_found)
+    begin_fault("unwritten", now.line), place_fields(region, offset), field("op", now.op), end_record();
+  shared_fault_found = true;
+}
+
+static inline void check_read(Region& region, long offset, Cell& cell, Access now) {
+  if (region.space == SHARED && cell.store.clock < block_clock) unwritten(region, offset, now);
+  else if (cell.store.op == ASYNC_STORE || concurrent(region, cell.store)) conflict(region, offset, cell, cell.store, now);
+}
+
+static inline void check_load(Region& region, long offset, int bytes, Access now) {
+  each_cell(region, offset, bytes, [&](Cell& cell, long at, int) {
+    check_read(region, at, cell, now);
+    // Two loads stand for all: any later store is by a different thread from one of them.
+    if (!concurrent(region, cell.first_load)) cell.first_load = now;
+    else cell.last_load = now;
+  });
+}
+
+static void check_store(Region& region, long offset, int bytes, Access now) {
+  each_cell(region, offset, bytes, [&](Cell& cell, long at, int width) {
+    uint32_t value = 0;
+    memcpy(&value, region.base + at, width);
+    bool rival = concurrent(region, cell.store);
+    // Threads may all store one value, and use it: whichever store wins, the result is the same.
+    if (!(rival && value == cell.value && now.op != ATOMIC && cell.store.op != ATOMIC)) {
+      if (cell.store.clock < barrier_clock) cell.replaced = cell.store.clock >= block_clock;
+      if (rival) conflict(region, at, cell, cell.store, now);
+      if (concurrent(region, cell.first_load)) conflict(region, at, cell, cell.first_load, now);
+      if (concurrent(region, cell.last_load)) conflict(region, at, cell, cell.last_load, now);
+    }
+    cell.store = now, cell.value = value;
+  });
+}
+
+// A hook runs before its store, so the store is checked later, when its value can be seen.
+static struct { Region* region; long offset; int bytes, pieces; Access access; } pending_store;
+
+static inline void settle_store() {
+  if (!pending_store.region) return;
+  auto [region, offset, bytes, pieces, access] = pending_store;
+  pending_store.region = nullptr;
+  for (long i = 0; i < pieces; i++) check_store(*region, offset + i * bytes, bytes, access);
+}
+
+}  // namespace emu
