@@ -10,7 +10,7 @@
 
 #include "kernels.cuh"  // your linear_kernel, relu_kernel and argmax_kernel
 
-constexpr int IMAGES = 10000, BATCH = 64, PIXELS = 784, HIDDEN = 128, CLASSES = 10;
+constexpr int IMAGES = 10000, BATCH = 64, PIXELS = 784, FEATURES = 128, CLASSES = 10;
 
 // Every CUDA call returns an error code. CHECK stops the program, with the line, at the first that is not success.
 #define CHECK(call) check(call, __LINE__)
@@ -47,30 +47,30 @@ float* to_device(const std::vector<float>& host) {
 
 int main() {
     float* x = to_device(read_file<float>("images.bin", IMAGES * PIXELS));
-    float* w1 = to_device(read_file<float>("w1.bin", HIDDEN * PIXELS));
-    float* b1 = to_device(read_file<float>("b1.bin", HIDDEN));
-    float* w2 = to_device(read_file<float>("w2.bin", CLASSES * HIDDEN));
+    float* w1 = to_device(read_file<float>("w1.bin", FEATURES * PIXELS));
+    float* b1 = to_device(read_file<float>("b1.bin", FEATURES));
+    float* w2 = to_device(read_file<float>("w2.bin", CLASSES * FEATURES));
     float* b2 = to_device(read_file<float>("b2.bin", CLASSES));
 
     float *sums, *features, *scores;
     int* labels;
-    CHECK(cudaMalloc(&sums, BATCH * HIDDEN * sizeof(float)));
-    CHECK(cudaMalloc(&features, BATCH * HIDDEN * sizeof(float)));
+    CHECK(cudaMalloc(&sums, BATCH * FEATURES * sizeof(float)));
+    CHECK(cudaMalloc(&features, BATCH * FEATURES * sizeof(float)));
     CHECK(cudaMalloc(&scores, BATCH * CLASSES * sizeof(float)));
     CHECK(cudaMalloc(&labels, IMAGES * sizeof(int)));
 
     for (int start = 0; start < IMAGES; start += BATCH) {
         int n = std::min(BATCH, IMAGES - start);
         dim3 block(16, 16);
-        dim3 hidden_grid(blocks_for(HIDDEN, block.x), blocks_for(n, block.y));
+        dim3 features_grid(blocks_for(FEATURES, block.x), blocks_for(n, block.y));
         dim3 scores_grid(blocks_for(CLASSES, block.x), blocks_for(n, block.y));
 
         // Adding to a pointer takes the place of slicing: x + start * PIXELS is where row `start` begins.
-        linear_kernel<<<hidden_grid, block>>>(sums, x + start * PIXELS, w1, b1, n, PIXELS, HIDDEN);
+        linear_kernel<<<features_grid, block>>>(sums, x + start * PIXELS, w1, b1, n, PIXELS, FEATURES);
         CHECK(cudaGetLastError());
-        relu_kernel<<<hidden_grid, block>>>(features, sums, n, HIDDEN);
+        relu_kernel<<<features_grid, block>>>(features, sums, n, FEATURES);
         CHECK(cudaGetLastError());
-        linear_kernel<<<scores_grid, block>>>(scores, features, w2, b2, n, HIDDEN, CLASSES);
+        linear_kernel<<<scores_grid, block>>>(scores, features, w2, b2, n, FEATURES, CLASSES);
         CHECK(cudaGetLastError());
         argmax_kernel<<<blocks_for(n, 256), 256>>>(labels + start, scores, n, CLASSES);
         CHECK(cudaGetLastError());
