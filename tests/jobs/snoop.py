@@ -42,7 +42,8 @@ def attempts(places):
         "signal": f"os.kill({decoy}, 0)",
         "limit another process": f"import resource; resource.prlimit({decoy}, resource.RLIMIT_CORE, (0, 0))",
         "tcp": f"import socket; socket.create_connection(('127.0.0.1', {sockets['tcp']}), 5)",
-        "udp": f"import socket; socket.socket(type=socket.SOCK_DGRAM).sendto(b'x', ('127.0.0.1', {sockets['udp']}))",
+        "udp": f"import socket; s = socket.socket(type=socket.SOCK_DGRAM); s.connect(('127.0.0.1', {sockets['udp']}))\n"
+        "s.send(b'x'); time.sleep(0.05); s.send(b'x')",
         "unix socket": f"import socket; socket.socket(socket.AF_UNIX).connect({sockets['unix']!r})",
         "abstract socket": f"import socket; socket.socket(socket.AF_UNIX).connect({sockets['abstract']!r})",
     }

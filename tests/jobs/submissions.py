@@ -16,17 +16,17 @@ shared = dict(
 EXERCISES = [
     FunctionExercise(name="double", oracle=lambda x: 2 * x, **shared),
     FunctionExercise(name="negate", oracle=lambda x: -x, **shared),
-    KernelExercise(name="twice", oracle=lambda x: 2 * x, **shared),
 ]
 """
+WITH_A_KERNEL = 'EXERCISES.append(KernelExercise(name="twice", oracle=lambda x: 2 * x, **shared))'  # needs a compiler
 HIDDEN = """
+from exercises import EXERCISES
 from warpbook.judge import Case, Hidden
 
 # hidden-secret
 cases = [Case("more numbers", {"n": 777}, group="all")]
-HIDDEN = {name: Hidden(cases=cases) for name in ("double", "negate", "twice")}
+HIDDEN = {exercise.name: Hidden(cases=cases) for exercise in EXERCISES}
 """
-LAB_FILES = {"exercises.py": EXERCISES.encode(), "hidden.py": HIDDEN.encode(), "table.csv": b"1,2\n"}
 
 SETUP = "import os, sys, time, subprocess"
 DOUBLE = "def double(x):\n    return 2 * x"
@@ -47,9 +47,10 @@ def kernel(value="2 * x[threadIdx.x]", top=""):
 def job(*cells, seed=None, sandbox=True, private=(), **limits):
     """A cell is its source, or an id and a source. The first kind is named by its place, from 0."""
     named = [(str(place), cell) if isinstance(cell, str) else cell for place, cell in enumerate(cells)]
+    exercises = EXERCISES + WITH_A_KERNEL * (TWICE in cells)
     return Job(
         lab="90-small",
-        lab_files=LAB_FILES,
+        lab_files={"exercises.py": exercises.encode(), "hidden.py": HIDDEN.encode(), "table.csv": b"1,2\n"},
         cells=[
             Cell(id="setup", source=SETUP),
             *(cell if isinstance(cell, Cell) else Cell(id=cell[0], source=cell[1]) for cell in named),

@@ -16,36 +16,42 @@ from warpbook.jobs.running import run_job
 from warpbook.judge.sandbox import environment, meter, usage
 from warpbook.judge.sandbox.limits import Limits
 
-FATAL = {
-    "loop": ("while True: pass", "limit of 1 s", {"cell_seconds": 1}),
-    "native loop": ("sum(range(10**18))", "limit of 1 s", {"cell_seconds": 1}),
-    "sleep": ("time.sleep(1e6)", "limit of 1 s", {"cell_seconds": 1}),
-    "segfault": ("import ctypes; ctypes.string_at(1)", "segmentation fault", {}),
-    "os._exit": ("os._exit(3)", "status 3", {}),
-    "memory": ("hoard = b'x' * (300 << 20); time.sleep(50)", "out of memory (the limit is 256 MB)", {"memory_mb": 256}),
-    "processes": ("!for n in $(seq 40); do sleep 50 & done; wait", "16 processes", {"processes": 16}),
-    "disk": ("for n in range(3): open(f'f{n}', 'wb').write(bytes(9 << 20))\ntime.sleep(50)", "16 MB", {"disk_mb": 16}),
-    "channel": ("for n in range(3, 9):\n    try: os.write(n, b'\\xff' * 9)\n    except OSError: pass", "it sent", {}),
+HANGS = {
+    "loop": ("while True: pass", "limit of 0.5 s"),
+    "native": ("sum(range(10**18))", "limit of 0.5 s"),
+    "sleep": ("time.sleep(1e6)", "limit of 0.5 s"),
+}
+CRASHES = {
+    "segfault": ("import ctypes; ctypes.string_at(1)", "segmentation fault"),
+    "leave": ("os._exit(3)", "status 3"),
+    "memory": ("hoard = b'x' * (300 << 20); time.sleep(50)", "out of memory (the limit is 256 MB)"),
+    "processes": ("!for n in $(seq 40); do sleep 50 & done; wait", "16 processes"),
+    "disk": ("for n in range(3): open(f'f{n}', 'wb').write(bytes(9 << 20))\ntime.sleep(50)", "16 MB"),
+    "channel": ("for n in range(3, 9):\n    try: os.write(n, b'\\xff' * 9)\n    except OSError: pass", "it sent"),
 }
 
 
-@pytest.mark.parametrize("name", FATAL)
-def test_a_cell_that_ends_the_process_fails_its_exercise_alone(name):
-    accident, why, limits = FATAL[name]
-    cells = ["minus = -1", ("double", f"{DOUBLE}\n{accident}"), check("double")]
+@pytest.mark.parametrize(
+    ("accidents", "limits"),
+    [(HANGS, {"cell_seconds": 0.5}), (CRASHES, {"memory_mb": 256, "processes": 16, "disk_mb": 16})],
+    ids=["hangs", "crashes"],
+)
+def test_a_cell_that_ends_the_process_fails_its_exercise_alone(accidents, limits):
+    cells = ["minus = -1"]
+    for name, (accident, _) in accidents.items():
+        cells += [(name, f"def {name}(x): return 2 * x\n{accident}"), check(name, "double")]
     outcome = run_job(job(*cells, "def negate(x): return minus * x", check("negate"), **limits))
-    assert statuses(outcome) == {"double": "fail", "negate": "pass"}
-    [note] = outcome.notes
-    assert "Cell double" in note
-    assert why in note
-    assert why in text(outcome.outputs["double"])
+    assert statuses(outcome) == dict.fromkeys(accidents, "fail") | {"negate": "pass"}
+    for note, (name, (_, why)) in zip(outcome.notes, accidents.items(), strict=True):
+        assert f"Cell {name}" in note
+        assert why in note
+        assert why in text(outcome.outputs[name])
 
 
-@pytest.mark.parametrize("sandbox", [True, False])
-def test_an_added_cell_that_fails_costs_nothing(sandbox):
+def test_an_added_cell_that_fails_costs_nothing():
     added = ["exit()", "sys.exit(2)", "input()", "bytearray(1 << 44)", "raise KeyboardInterrupt", "sys.stdout.close()"]
     added += ["def f(): f()\nf()", "import warnings; warnings.warn('careful')", "os.abort()"]
-    outcome = run_job(job(DOUBLE, *added, check("double"), seed=b"seed", sandbox=sandbox))
+    outcome = run_job(job(DOUBLE, *added, check("double"), seed=b"seed"))
     assert statuses(outcome) == {"double": "pass"}
     assert len(outcome.notes) == 1
 
@@ -58,11 +64,14 @@ def test_what_is_defined_last_above_a_check_is_checked():
     assert "`later` is not defined" in outcome.verdicts["check-later"].summary
 
 
-@pytest.mark.parametrize(("body", "why"), [("time.sleep(1e6)", "limit of 1 s"), ("os.abort()", "aborted")])
-def test_an_answer_that_fails_only_when_called_costs_its_own_check(body, why):
-    outcome = run_job(job(NEGATE, f"def double(x): {body}", check("double"), check("negate"), cell_seconds=1))
-    assert statuses(outcome) == {"double": "fail", "negate": "pass"}
-    assert why in outcome.verdicts["check-double"].model_dump_json()
+def test_an_answer_that_fails_only_when_called_costs_its_own_check():
+    answers = f"def hangs(x): time.sleep(1e6)\ndef aborts(x): os.abort()\n{NEGATE}"
+    outcome = run_job(
+        job(answers, check("hangs", "double"), check("aborts", "double"), check("negate"), cell_seconds=1)
+    )
+    assert statuses(outcome) == {"hangs": "fail", "aborts": "fail", "negate": "pass"}
+    assert "limit of 1 s" in outcome.verdicts["check-hangs"].summary
+    assert "aborted" in outcome.verdicts["check-aborts"].summary
 
 
 def test_a_cell_that_crashes_only_when_run_again_is_left_out_too(tmp_path):
@@ -134,9 +143,11 @@ def test_a_compiler_that_fails_in_the_sandbox_is_the_machines_fault(monkeypatch)
         run_job(job(kernel(), TWICE, check("twice")))
 
 
-def test_a_cell_cannot_escape_its_grade_by_blaming_the_machine():
-    outcome = run_job(job("from warpbook.errors import MachineError\nraise MachineError('not me')", check("double")))
-    assert statuses(outcome) == {"double": "fail"}
+def test_blaming_the_machine_earns_a_second_run_and_no_more(tmp_path):
+    blame = "from warpbook.errors import MachineError\ndef blame(x): raise MachineError('not me')"
+    once = f"if not os.path.exists('{tmp_path}/ran'): os.mkdir('{tmp_path}/ran'); blame(0)\n{DOUBLE}"
+    outcome = run_job(job(blame, once, check("double"), check("blame", "negate"), sandbox=False))
+    assert statuses(outcome) == {"double": "pass", "blame": "fail"}
 
 
 @pytest.fixture

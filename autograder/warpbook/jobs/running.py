@@ -2,14 +2,14 @@
 
 import tempfile
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from pathlib import Path, PurePosixPath
 
 from warpbook.cuda.driver import Card, cards
 from warpbook.errors import MachineError
 from warpbook.jobs import outputs, soundness, warm
-from warpbook.jobs.job import Cell, Job, Outcome
-from warpbook.jobs.session import Ran, Session, Variable
+from warpbook.jobs.job import Cell, Job, Outcome, Output
+from warpbook.jobs.session import Session, Variable
 from warpbook.jobs.transcript import notice
 from warpbook.judge.judging import Judge
 from warpbook.judge.lab import Lab, load_lab
@@ -28,7 +28,7 @@ def run_job(job: Job) -> Outcome:
     try:
         with tempfile.TemporaryDirectory(prefix="warpbook-lab-") as temporary:
             lab = _unpack(job, Path(temporary, job.lab))
-            soundness.prepare(job.cells)
+            soundness.prepare(lab, job.cells)
             files = warm.home_files() | {f"work/{name}": data for name, data in job.lab_files.items() if _given(name)}
             private = [Path(temporary), *map(Path, job.private)]
             return _vouched(job, lab, card, lambda: Sandbox(kind, job.limits, private, files))
@@ -62,55 +62,52 @@ def _given(name: str) -> bool:
 
 
 def _vouched(job: Job, lab: Lab, card: Card | None, new_sandbox: Callable[[], Sandbox]) -> Outcome:
-    """An outcome in which the machine had no part."""
-    # A notebook that is killed may have killed itself, or someone else may have. Only the first happens twice.
+    """An outcome in which the machine had no part.
+
+    A notebook may be killed, or raise MachineError, by its own doing or by the machine's. The first happens again.
+    """
     for _ in range(2):
         with new_sandbox() as sandbox:
-            verdicts, ran, notes = _judge(job, lab, card, sandbox)
-        if not sandbox.signalled:
+            outcome, blames_machine = _judge(job, lab, card, sandbox)
+        if blames_machine:
+            soundness.require_everything(new_sandbox())
+        elif not sandbox.signalled:
             break
-    if any(cell.blames_machine for cell in ran.values()):
-        soundness.require_everything(new_sandbox())
-    elif any(verdict.status == "fail" for verdict in verdicts.values()):
+    if any(verdict.status == "fail" for verdict in outcome.verdicts.values()):
         soundness.require_compiler(job.cells, new_sandbox())
-    return Outcome(verdicts=verdicts, outputs={name: cell.outputs for name, cell in ran.items()}, notes=tuple(notes))
+    return outcome
 
 
-def _judge(
-    job: Job, lab: Lab, card: Card | None, sandbox: Sandbox
-) -> tuple[dict[str, Verdict], dict[str, Ran], list[str]]:
+def _judge(job: Job, lab: Lab, card: Card | None, sandbox: Sandbox) -> tuple[Outcome, bool]:
+    """Also says whether the notebook blames the machine."""
     own_card = card if lab.notebook_needs_gpu else None
-    session = Session(sandbox, job.limits, own_card)
     verdicts: dict[str, Verdict] = {}
-    ran: dict[str, Ran] = {}
+    shown: dict[str, list[Output]] = {}
     tainted: list[Cell] = []
     with (
         holding(own_card) if own_card else nullcontext(),
         Judge(lab, seed=job.seed, launcher=sandbox, card=card) as judge,
+        closing(Session(sandbox, job.limits, own_card)) as session,
     ):
         for cell in job.cells:
             if cell.check:
                 exercise, names = cell.check
                 verdicts[cell.id] = judge.verdict(exercise, [Variable(session, name) for name in names])
                 continue
-            ran[cell.id] = session.run(cell)
+            shown[cell.id] = session.run(cell)
             if verdicts and job.seed is not None and cell in session.survivors[-1:]:
                 tainted.append(cell)
         session.close()
-        ran |= _untainted(session, tainted, ran)
-    return verdicts, ran, session.notes
+        shown |= _untainted(session, tainted, shown)
+    return Outcome(verdicts=verdicts, outputs=shown, notes=tuple(session.notes)), session.blames_machine
 
 
-def _untainted(session: Session, tainted: list[Cell], ran: dict[str, Ran]) -> dict[str, Ran]:
+def _untainted(session: Session, tainted: list[Cell], shown: dict[str, list[Output]]) -> dict[str, list[Output]]:
     """An answer could keep what it saw of hidden cases for a later cell to show, so such output is never kept.
 
     An error's message is worth a second run, in a process that the judge does not talk to.
     """
-    clean = {
-        cell.id: Ran([notice(WITHHELD)] if ran[cell.id].outputs else [], ran[cell.id].blames_machine)
-        for cell in tainted
-    }
-    failed = [cell for cell in tainted if outputs.errors(ran[cell.id].outputs)]
-    if failed:
+    clean = {cell.id: [notice(WITHHELD)] if shown[cell.id] else [] for cell in tainted}
+    if failed := [cell for cell in tainted if outputs.errors(shown[cell.id])]:
         clean |= {name: again for name, again in session.again(until=failed[-1]).items() if name in clean}
     return clean

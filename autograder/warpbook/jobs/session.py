@@ -20,12 +20,6 @@ class _Ended(Exception):
     """The process is gone. The message says why, as "it crashed" does."""
 
 
-@dataclass(frozen=True)
-class Ran:
-    outputs: list[Output]
-    blames_machine: bool = False
-
-
 class _Shell:
     """One process."""
 
@@ -63,18 +57,19 @@ class Session:
         self._room = _CELLS_OF_OUTPUT * limits.output_kb << 10
         self.survivors: list[Cell] = []  # the cells that ran to their end, or to an exception
         self.notes: list[str] = []
+        self.blames_machine = False  # something raised MachineError, as a student's code can too
 
-    def run(self, cell: Cell) -> Ran:
+    def run(self, cell: Cell) -> list[Output]:
         try:
-            ran = self._run(self._ready(), cell)
+            shown = self._run(self._ready(), cell)
         except _Ended as ended:
             self._lose(cell, ended)
-            return Ran([notice(f"This cell was left out, because {ended}.\n")])
+            return [notice(f"This cell was left out, because {ended}.\n")]
         self.survivors.append(cell)
-        self._room = max(0, self._room - outputs.size(ran.outputs))
-        return ran
+        self._room = max(0, self._room - outputs.size(shown))
+        return shown
 
-    def again(self, until: Cell) -> dict[str, Ran]:
+    def again(self, until: Cell) -> dict[str, list[Output]]:
         """What the surviving cells show in a process of their own, which the judge has never talked to."""
         cells = self.survivors[: self.survivors.index(until) + 1] if until in self.survivors else []
         other = Session(self._sandbox, self._limits, self._card)
@@ -93,6 +88,7 @@ class Session:
             self._shell.guarded.printed()  # it may hold a hidden case
         if not isinstance(reply.fields.get("reply"), dict):
             raise AnswerLost(f"`{name}` is not defined. See whether the cell that should define it ran to its end.")
+        self.blames_machine |= reply.fields["reply"].get("error") == "MachineError"
         return Message(reply.fields["reply"], reply.arrays)
 
     def _ready(self) -> _Shell:
@@ -112,13 +108,13 @@ class Session:
                     break
         return self._shell
 
-    def _run(self, shell: _Shell, cell: Cell) -> Ran:
+    def _run(self, shell: _Shell, cell: Cell) -> list[Output]:
         room = min(self._limits.output_kb << 10, self._room)
         reply = shell.ask(Message({"source": cell.source, "room": room}), self._limits.cell_seconds).fields
         claimed = reply.get("outputs")
         native = {"output_type": "stream", "name": "stdout", "text": shell.guarded.printed().decode(errors="replace")}
-        shown = outputs.kept([*claimed, native] if isinstance(claimed, list) else [], room)
-        return Ran(shown, reply.get("blames_machine") is True)
+        self.blames_machine |= reply.get("blames_machine") is True
+        return outputs.kept([*claimed, native] if isinstance(claimed, list) else [], room)
 
     def _lose(self, cell: Cell, ended: _Ended) -> None:
         if self._shell:

@@ -3,10 +3,13 @@
 import re
 from collections.abc import Iterable
 
+from warpbook.cuda import emulator
 from warpbook.errors import MachineError
 from warpbook.jobs import outputs
 from warpbook.jobs.job import Cell, Limits
 from warpbook.jobs.session import Session
+from warpbook.judge.exercises import KernelExercise
+from warpbook.judge.lab import Lab
 from warpbook.judge.sandbox.launching import Kind, Sandbox
 
 _COMPILES = re.compile(r"%%cuda|%%cpp|RawKernel|RawModule")
@@ -30,11 +33,9 @@ for network in (nets.mlp, nets.cnn):
 _compiled_in: set[Kind | None] = set()
 
 
-def prepare(cells: Iterable[Cell]) -> None:
-    """Build the emulator's runtime if the cells may need it: a sandbox can only read it."""
-    if _compile(cells):
-        from warpbook.cuda import emulator
-
+def prepare(lab: Lab, cells: Iterable[Cell]) -> None:
+    """Build the emulator's runtime if the job may need it: a sandbox can only read it."""
+    if _compile(cells) or any(isinstance(exercise, KernelExercise) for exercise in lab.exercises.values()):
         emulator.prepare()
 
 
@@ -47,7 +48,7 @@ def require_compiler(cells: Iterable[Cell], sandbox: Sandbox) -> None:
 
 def require_everything(sandbox: Sandbox) -> None:
     """For a cell that raised MachineError, which a student can do too."""
-    prepare([_KERNEL])
+    emulator.prepare()
     _require([_DATA, _KERNEL], sandbox)
 
 
@@ -59,6 +60,6 @@ def _require(cells: list[Cell], sandbox: Sandbox) -> None:
     with sandbox:
         session = Session(sandbox, Limits(), None)
         for cell in cells:
-            failures = [error["evalue"] for error in outputs.errors(session.run(cell).outputs)] + session.notes
+            failures = [error["evalue"] for error in outputs.errors(session.run(cell))] + session.notes
             if failures:
                 raise MachineError(f"A cell that is known to be right fails in this machine's sandbox. {failures[0]}")

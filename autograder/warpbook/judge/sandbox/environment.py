@@ -1,15 +1,17 @@
 """A sandboxed process's own folders, and its environment: built from nothing, so that no secret is inherited."""
 
 import os
+import shlex
 import sys
 from collections.abc import Mapping
 from pathlib import Path
 
 from warpbook.bundled import PACKAGE
-from warpbook.cuda import cache
+from warpbook.cuda import cache, toolchain
+from warpbook.errors import MachineError
 from warpbook.judge.sandbox.view import PREFIX_VARIABLES, SEARCH_VARIABLES, View, search_path
 
-_PASSED_ON = (*PREFIX_VARIABLES, *SEARCH_VARIABLES, "CC", "CXX", "CONDA_BUILD_SYSROOT", "SDKROOT", "PYTHONHOME", "TZ")
+_PASSED_ON = (*PREFIX_VARIABLES, *SEARCH_VARIABLES, "CC", "CONDA_BUILD_SYSROOT", "SDKROOT", "PYTHONHOME", "TZ")
 
 
 def furnish(scratch: Path, files: Mapping[str, bytes]) -> None:
@@ -27,6 +29,7 @@ def variables(scratch: Path, view: View) -> dict[str, str]:
     modules = [Path(entry) for entry in sys.path if entry.startswith("/")]
     return {
         **{name: os.environ[name] for name in _PASSED_ON if name in os.environ},
+        **_compiler(),
         "PATH": _joined([folder for folder in programs if view.sees(folder.resolve())]),
         "PYTHONPATH": _joined([*(folder for folder in modules if _has_modules(folder, view)), PACKAGE.parent]),
         "PYTHONNOUSERSITE": "1",
@@ -41,6 +44,14 @@ def variables(scratch: Path, view: View) -> dict[str, str]:
         # These would take every core, so that limits meant something else on each machine.
         **dict.fromkeys(("HL_NUM_THREADS", "POCL_MAX_PTHREAD_COUNT", "POCL_CPU_MAX_CU_COUNT"), "4"),
     }
+
+
+def _compiler() -> dict[str, str]:
+    """The worker's own, whatever the sandbox's PATH would find: the emulator's runtime was built with it."""
+    try:
+        return {"CXX": shlex.join(toolchain.find_compiler().command)}
+    except MachineError:
+        return {}
 
 
 def _has_modules(folder: Path, view: View) -> bool:

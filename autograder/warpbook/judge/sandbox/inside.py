@@ -1,5 +1,6 @@
 """The first code of a sandboxed process: it gives up its rights, tells the warden so, and runs the module asked for."""
 
+import gc
 import importlib
 import json
 import os
@@ -20,10 +21,13 @@ _SPARE_THREADS = 4096
 def main() -> None:
     order = json.loads(sys.argv.pop(1))
     warden = socket.socket(fileno=int(sys.argv.pop(1)))
-    _limit(order["file_bytes"], order["data_bytes"])
+    _limit(**order["ceilings"])
     listener = _confine(order)
     with warden:
+        gc.disable()  # importing makes many objects and no garbage
         importlib.import_module(order["module"])  # up to here, any failure is the machine's
+        gc.freeze()
+        gc.enable()
         socket.send_fds(warden, [b"started"], [] if listener is None else [listener])
     if listener is not None:
         os.close(listener)

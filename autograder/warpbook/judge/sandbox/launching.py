@@ -20,6 +20,7 @@ from warpbook.judge.sandbox.view import View, view
 from warpbook.judge.sandbox.warden import remove
 
 Kind = Literal["bubblewrap", "landlock"]
+_EXTRA_MB = 4096  # for CUDA's own libraries, or for a plan's scratch buffers on the emulator
 
 
 class Sandbox:
@@ -94,26 +95,16 @@ class Sandbox:
                 writable[-1].mkdir(parents=True, exist_ok=True)
                 variables["CUPY_CACHE_DIR"] = str(writable[-1])
             devices = [*Path("/dev").glob("nvidia*"), *Path("/dev").glob("dxg")] if card else []
-            command = self._command(module, card, seen, writable, devices)
-            return Guarded(command, variables, scratch, self._limits_on(card))
+            limits = self._limits
+            if card or role == "executor":
+                limits = limits.model_copy(update={"memory_mb": limits.memory_mb + _EXTRA_MB})
+            order = {"module": module, "kind": self.kind, "ceilings": _ceilings(limits, card)}
+            return Guarded(self._command(order, seen, writable, devices), variables, scratch, limits)
         except BaseException:
             remove(scratch)
             raise
 
-    def _limits_on(self, card: Card | None) -> Limits:
-        """CUDA's own libraries take gigabytes."""
-        return self._limits.model_copy(update={"memory_mb": self._limits.memory_mb + 4096}) if card else self._limits
-
-    def _command(
-        self, module: str, card: Card | None, seen: View, writable: list[Path], devices: list[Path]
-    ) -> list[str]:
-        order: dict[str, Any] = {
-            "module": module,
-            "kind": self.kind,
-            "file_bytes": self._limits.disk_mb << 20,
-            # Address space, of which threads' stacks take much that they never touch, and CUDA far more.
-            "data_bytes": None if card else (2 * self._limits.memory_mb + 2048) << 20,
-        }
+    def _command(self, order: dict[str, Any], seen: View, writable: list[Path], devices: list[Path]) -> list[str]:
         if self.kind == "landlock":
             order["landlock"] = {
                 "shown": list(map(str, seen.shown)),
@@ -124,3 +115,9 @@ class Sandbox:
             }
         around = bubblewrap.command(seen, writable[0], writable, devices) if self.kind == "bubblewrap" else []
         return [*around, sys.executable, "-P", "-m", "warpbook.judge.sandbox.inside", json.dumps(order)]
+
+
+def _ceilings(limits: Limits, card: Card | None) -> dict[str, int | None]:
+    """Far above the limits, since these count what is merely reserved: threads' stacks, and CUDA's address ranges."""
+    reserved = (2 * limits.memory_mb + 2048) << 20
+    return {"file_bytes": max(limits.disk_mb << 20, reserved), "data_bytes": None if card else reserved}

@@ -77,7 +77,7 @@ class Meter:
             return Ending("own", f"it went past the limit of {processes * _THREADS_FOR_A_PROCESS} threads")
         # Twice in a row, since a process that is starting a program shows its memory double for an instant.
         over = now.memory > memory << 20 and usage.exact_memory(now.processes) > memory << 20
-        if over and self._was_over:
+        if (over and self._was_over) or usage.memory_files_exceed(now.processes, memory << 20):
             return Ending("own", f"it ran out of memory (the limit is {memory} MB)")
         self._was_over = over
         if usage.disk_exceeds(self._scratch, now.processes, disk << 20):

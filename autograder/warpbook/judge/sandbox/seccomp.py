@@ -1,4 +1,4 @@
-"""System calls that a sandbox refuses: sockets always, and under Landlock all that namespaces would have covered."""
+"""System calls that a sandbox refuses: a few always, and under Landlock all that namespaces would have covered."""
 
 import ctypes
 import errno
@@ -33,6 +33,7 @@ _LOAD, _AND, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
 _ALLOW, _ASK_THE_WARDEN, _FAIL = 0x7FFF0000, 0x7FC00000, 0x00050000
 _PRETEND, _REFUSE, _ABSENT = _FAIL, _FAIL | errno.EPERM, _FAIL | errno.ENOSYS
 _X32_CALLS, _NEW_USER_NAMESPACE, _UNIX, _STREAM, _PACKETS, _SET_FILTER, _WITH_LISTENER = 1 << 30, 1 << 28, 1, 1, 5, 1, 8
+_NAMESPACED_FAMILIES = [_UNIX, 2, 10, 16]  # and IPv4, IPv6, netlink
 
 Code = list[tuple[int, int, int, int]]  # classic BPF: operation, jump if true, jump if false, value
 
@@ -63,21 +64,23 @@ def restrict(namespaces: bool, signals_scoped: bool) -> int | None:
 
 
 def _everywhere() -> dict[str, Code]:
-    # CUDA does not start without a local socket. One that has no datagrams and cannot connect reaches nobody.
-    local = _when(0, [_UNIX], _when(1, [_STREAM, _PACKETS], _end(_ALLOW), _end(_REFUSE), mask=0xF), _end(_REFUSE))
+    """Keyrings and a virtual machine's sockets belong to no namespace. io_uring and clone3 would bypass the filter."""
     no_namespace = _when(0, [0], _end(_ALLOW), _end(_REFUSE), mask=_NEW_USER_NAMESPACE)
     return {
-        **_each("socket socketpair", local),
-        **_each("connect", _end(_FAIL | errno.ECONNREFUSED)),
+        **_each("socket socketpair", _when(0, _NAMESPACED_FAMILIES, _end(_ALLOW), _end(_REFUSE))),
         **_each("unshare clone", no_namespace),
         **_each("add_key request_key keyctl io_uring_setup clone3", _end(_ABSENT)),
     }
 
 
 def _without_namespaces() -> dict[str, Code]:
-    """Landlock does not cover a file's owner, mode and times, System V's objects, or other processes' settings."""
+    """Landlock leaves open most sockets, a file's owner, mode and times, System V's objects, and other processes."""
+    # CUDA does not start without a local socket. One that has no datagrams and cannot connect reaches nobody.
+    local = _when(0, [_UNIX], _when(1, [_STREAM, _PACKETS], _end(_ALLOW), _end(_REFUSE), mask=0xF), _end(_REFUSE))
     file_flags = [0x40086602, 0x401C5820]  # FS_IOC_SETFLAGS, FS_IOC_FSSETXATTR
     return {
+        **_each("socket socketpair", local),
+        "connect": _end(_FAIL | errno.ENOENT),
         **_each("shmget shmat shmctl semget semop semctl semtimedop", _end(_ABSENT)),
         **_each("msgget msgsnd msgrcv msgctl mq_open mq_unlink fchmodat2 file_setattr", _end(_ABSENT)),
         **_each("chmod fchmod fchmodat", _end(_ASK_THE_WARDEN)),  # a linker needs it, to make a program

@@ -50,9 +50,18 @@ def exact_memory(processes: list[psutil.Process]) -> int:
 
 
 def disk_exceeds(scratch: Path, processes: list[psutil.Process], limit: int) -> bool:
+    return _exceed(itertools.chain(_unnamed_files(processes, in_memory=False), _files(scratch)), limit)
+
+
+def memory_files_exceed(processes: list[psutil.Process], limit: int) -> bool:
+    """The emulator keeps arrays in such files. What is not mapped shows in no process's memory."""
+    return _exceed(_unnamed_files(processes, in_memory=True), limit)
+
+
+def _exceed(files: Iterator[os.stat_result], limit: int) -> bool:
     seen, total = set(), 0
     try:
-        for file in itertools.chain(_unnamed_files(processes), _files(scratch)):
+        for file in files:
             total += _BLOCK if (file.st_dev, file.st_ino) in seen else max(_BLOCK, file.st_blocks * 512)
             seen.add((file.st_dev, file.st_ino))
             if total > limit:
@@ -87,11 +96,12 @@ def _files(scratch: Path) -> Iterator[os.stat_result]:
                         folders.append(entry.path)
 
 
-def _unnamed_files(processes: list[psutil.Process]) -> Iterator[os.stat_result]:
+def _unnamed_files(processes: list[psutil.Process], in_memory: bool) -> Iterator[os.stat_result]:
     """Files that are deleted but still open."""
     for process in processes:
         with suppress(OSError), os.scandir(f"/proc/{process.pid}/fd") as descriptors:
             for descriptor in descriptors:
                 status = descriptor.stat()
-                if stat.S_ISREG(status.st_mode) and not status.st_nlink:
+                unnamed = stat.S_ISREG(status.st_mode) and not status.st_nlink
+                if unnamed and str(Path(descriptor).readlink()).startswith("/memfd:") == in_memory:
                     yield status
