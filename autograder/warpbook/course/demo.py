@@ -65,8 +65,8 @@ def release_and_submit(course: Course, lab: str) -> str:
 
 
 def _first_half(blank: Notebook) -> set[str]:
-    """The answers to the first half of the checks, and none of the written ones."""
-    cells = blank["cells"]
-    checks = [place for place, cell in enumerate(cells) if role(cell) == "check"]
-    middle = checks[(len(checks) - 1) // 2] if checks else 0
-    return {cell["id"] for cell in cells[:middle] if role(cell) == "answer"}
+    """The answers to the first half of the exercises, and none of the written ones."""
+    answers = [cell["id"] for cell in blank["cells"] if role(cell) == "answer"]
+    exercises = list(dict.fromkeys(name.removesuffix("-kernel") for name in answers))
+    done = exercises[: max(len(exercises) // 2, 1)]
+    return {name for name in answers if name.removesuffix("-kernel") in done}

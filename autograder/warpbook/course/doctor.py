@@ -76,9 +76,9 @@ def _emulator() -> tuple[State, str]:
 def _nvrtc() -> tuple[State, str]:
     from warpbook.cuda import nvrtc
 
-    if nvrtc.available():
-        return "ok", "NVIDIA's compiler checks each kernel too, with or without a GPU."
-    return "absent", "NVIDIA's compiler installs on Linux alone. Without it, some code that CUDA rejects is accepted."
+    if cause := nvrtc.unavailable():
+        return "absent", f"Without NVIDIA's compiler, some code that CUDA rejects is accepted. {cause}"
+    return "ok", "NVIDIA's compiler checks each kernel too, with or without a GPU."
 
 
 def _gpu() -> tuple[State, str]:

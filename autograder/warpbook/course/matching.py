@@ -11,6 +11,8 @@ from warpbook.judge.lab import check_call
 
 _SIMILAR = 0.6  # the share of their words that two versions of a cell have in common
 _MOST_PIECES = 12  # that one cell was split into
+_ENDS_LIKE_CPP = re.compile(r"[;{][ \t]*$", re.MULTILINE)
+_INSIDE_A_STATEMENT = re.compile(r"\n*(?:[ \t]|(?:else|elif|except|finally)\b)")
 
 
 @dataclass
@@ -23,9 +25,10 @@ class Match:
 def match(cells: Sequence[Given], lab: Sequence[Cell]) -> list[Match]:
     slots = {cell["id"]: slot for slot, cell in enumerate(lab)}
     matches = [Match(cell, slots.get(cell.grade_id, slots.get(cell.id))) for cell in cells]
-    for step in (_by_source, _by_check, _by_names):
-        step(matches, lab)
+    _by_source(matches, lab)
+    _by_check(matches, lab)
     matches = _rejoined(matches, lab)
+    _by_names(matches, lab)
     _by_likeness(matches, lab)
     _written_by_place(matches, lab)
     return matches
@@ -149,7 +152,7 @@ def _rejoined(matches: list[Match], lab: Sequence[Cell]) -> list[Match]:
         head = pieces[0]
         if len(pieces) > 1:
             source = "\n".join(piece.cell.source for piece in pieces)
-            slot = next(piece.slot for piece in pieces if piece.slot is not None)
+            slot = next((piece.slot for piece in pieces if piece.slot is not None), None)
             head = Match(replace(head.cell, source=source, untouched=False), slot, joined=True)
         result.append(head)
         index += len(pieces)
@@ -165,22 +168,21 @@ def _pieces(run: list[Match], lab: Sequence[Cell]) -> list[Match]:
         if other or {run[0].cell.kind, piece.cell.kind} != {"code"} or more.lstrip().startswith("%%"):
             break
         slot = piece.slot if slot is None else slot
-        if slot is None:
-            source += "\n" + more
-        elif role(lab[slot]) not in ("answer", "written"):
+        if (slot is not None and role(lab[slot]) not in ("answer", "written")) or not _continues(source, more):
             break
-        elif is_cpp(source):
-            balanced = source.count("{") == source.count("}")
-            if parse_python(more) or (balanced and not re.search(r"[;{]\s*$", more, re.MULTILINE)):
-                break
-            source, best = f"{source}\n{more}", count
-        else:
-            continues = more.lstrip("\n")[:1].isspace() or not parse_python(source) or not parse_python(more)
-            if not continues:
-                break
-            source += "\n" + more
-            best = count if parse_python(source) else best
+        source += "\n" + more
+        if is_cpp(source) or parse_python(source):
+            best = count
     return run[:best]
+
+
+def _continues(source: str, more: str) -> bool:
+    if not more.strip():
+        return False
+    if is_cpp(source):
+        unclosed = source.count("{") > source.count("}")
+        return not parse_python(more) and (unclosed or bool(_ENDS_LIKE_CPP.search(more)))
+    return bool(_INSIDE_A_STATEMENT.match(more)) or not parse_python(source)
 
 
 def _words(source: str) -> set[str]:
