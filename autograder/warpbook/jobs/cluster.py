@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import distributed
+from distributed.comm import get_address_host
 
 import warpbook
 from warpbook.cuda.driver import cards
@@ -50,7 +51,9 @@ class ClusterPool:
         able = self._able()
         taken = [address for _, address in self._running.values()]
         untried = [address for address in able if address not in task.tried_on]
-        free = [address for address in untried or able if taken.count(address) < self._threads[address]]
+        hosts = set(map(get_address_host, task.tried_on))  # a machine's workers tend to share its faults
+        elsewhere = [address for address in untried if get_address_host(address) not in hosts]
+        free = [address for address in elsewhere or untried or able if taken.count(address) < self._threads[address]]
         if not free or len(taken) >= self._size:
             return False
         address = min(free, key=taken.count)

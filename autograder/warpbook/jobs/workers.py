@@ -1,7 +1,7 @@
 """Many jobs at once, on local processes or on a Dask cluster, tried again after a fault of the machine."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from typing import TypeVar
 
@@ -21,7 +21,7 @@ def run_all(
     *,
     jobs: int | None = None,
     scheduler: str | None = None,
-) -> Iterator[tuple[Item, Result | Exception]]:
+) -> Generator[tuple[Item, Result | Exception], None, None]:
     """Each item with `function(item)`, or with the exception that it raised, in the order in which they finish.
 
     `function` is defined at the top of a module. An item is drawn only when a worker is about to be free, and
