@@ -12,7 +12,7 @@ from warpbook.cuda import emulator
 from warpbook.cuda.array import Array
 from warpbook.cuda.cublas import Gemm, Matrix
 from warpbook.cuda.device import Device
-from warpbook.cuda.interface import EMULATED, Source
+from warpbook.cuda.interface import EMULATED, Dim3, Source
 from warpbook.cuda.launch import Argument, Launch
 from warpbook.cuda.report import Checking, Report
 from warpbook.errors import LaunchError
@@ -39,10 +39,10 @@ class Emulated(Device):
         self,
         checking: Checking = "sample",
         seconds: float = DEFAULT_SECONDS,
-        trace: bool = False,
         watch: Callable[[Run], None] | None = None,
     ) -> None:
-        self.checking, self.seconds, self._trace = checking, seconds, trace
+        self.checking, self.seconds = checking, seconds
+        self.trace_block: Dim3 | None = None  # the block whose accesses each report lists
         self._watch = watch or self._tell
         self._told: set[tuple[Source, str]] = set()
 
@@ -85,7 +85,7 @@ class Emulated(Device):
             launch.shared_bytes,
             checking=self.checking,
             seconds=self.seconds,
-            trace=self._trace,
+            trace_block=self.trace_block,
         )
         self._watch(Run(source, launch, report))
         return report.returned
