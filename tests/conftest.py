@@ -7,9 +7,18 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu"):
-        from warpbook.cuda.driver import survey
+    """A test marked `gpu` runs on one, and every other on the emulator, whatever the machine has."""
+    from warpbook.cuda.driver import survey
 
-        if not survey().cards:
-            pytest.skip(survey().problem or "needs an NVIDIA GPU, and this machine has none")
+    wants_gpu = item.get_closest_marker("gpu")
+    if wants_gpu and not survey().cards:
+        pytest.skip(survey().problem or "needs an NVIDIA GPU, and this machine has none")
+    os.environ["WARPBOOK_DEVICE"] = "gpu" if wants_gpu else "emulator"
+
+
+@pytest.fixture(params=["emulator", pytest.param("gpu", marks=pytest.mark.gpu)])
+def device(request):
+    """Runs a test once on each."""
+    return request.param

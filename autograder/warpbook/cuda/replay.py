@@ -11,7 +11,7 @@ from warpbook.cuda.array import Array, empty
 from warpbook.cuda.creation import full
 from warpbook.cuda.device import Device, using
 from warpbook.cuda.emulated import POISON
-from warpbook.cuda.launch import Launch, require_contiguous
+from warpbook.cuda.launch import Argument, Launch, require_contiguous
 
 
 class Replay:
@@ -42,9 +42,7 @@ class Replay:
         device = self._device
         match step:
             case plan.LaunchStep():
-                arguments = tuple(
-                    self._array(each) if isinstance(each, plan.View) else each and each.value for each in step.arguments
-                )
+                arguments = tuple(map(self._argument, step.arguments))
                 launch = Launch(step.name, step.grid, step.block, arguments, step.shared_bytes)
                 device.preload(modules[step.module], step.name)
                 return functools.partial(device.launch, modules[step.module], launch)
@@ -65,6 +63,11 @@ class Replay:
                 call = cublas.Gemm(step.shape, self._array(step.a), self._array(step.b), self._array(step.c))
                 cublas.validate(call)
                 return functools.partial(device.gemm, call)
+
+    def _argument(self, given: plan.View | plan.Scalar | None) -> Argument:
+        if given is None:
+            return None
+        return self._array(given) if isinstance(given, plan.View) else given.value
 
     def _array(self, view: plan.View) -> Array:
         memory = self._memory[view.buffer]

@@ -119,7 +119,7 @@ def _window(name: str, first: tuple[int, ...], expected: Any, got: Any, wrong: M
     shown = min(2, wrong.ndim)
     axes = zip(first[-shown:], wrong.shape[-shown:], _WINDOW[-shown:], strict=True)
     spans = [(max(0, min(at - most // 2, length - most)), most) for at, length, most in axes]
-    key = (*first[:-shown], *(slice(start, start + most) for start, most in spans))
+    key: Any = (*first[:-shown], *(slice(start, start + most) for start, most in spans))
     return Mismatch(
         array=name,
         index=(*first[:-shown], *(start for start, _ in spans)),

@@ -51,7 +51,7 @@ def as_html(verdict: Verdict) -> str:
 @functools.cache
 def _template() -> jinja2.Template:
     text = Path(__file__).with_name("verdict.html").read_text(encoding="utf-8")
-    return jinja2.Template(text, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    return jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True).from_string(text)
 
 
 def _pictures(mismatch: Mismatch) -> dict[str, Any]:

@@ -54,7 +54,7 @@ class KernelJudge:
         try:
             replayed = self._replay(self.bench.emulator, trial)
         except NotEmulated as error:
-            self._lacking = "A hidden case uses what the emulator lacks." if trial.hidden else str(error)
+            self._lacking = self._lacking or ("A hidden case uses what it lacks." if trial.hidden else str(error))
             if requirements:
                 why = "This exercise is judged by the emulator's counts, so the emulator must be able to run it."
                 raise Failure(f"{why} {error}", why) from None

@@ -1,0 +1,149 @@
+"""What holds for every lab under solutions/."""
+
+import copy
+import functools
+import re
+import shutil
+from pathlib import Path
+
+import nbformat
+import pytest
+from IPython.core.interactiveshell import InteractiveShell
+from nbclient import NotebookClient
+
+from warpbook.course import samples, workbook
+from warpbook.course.assessment import job_for
+from warpbook.course.cells import role
+from warpbook.jobs.running import run_job
+from warpbook.judge import BestOf
+from warpbook.judge.answers import LocalAnswer
+from warpbook.judge.display import as_text
+from warpbook.judge.judging import Judge
+from warpbook.judge.lab import load_lab
+from warpbook.judge.sandbox import probe
+
+ROOT = Path(__file__).parents[2]
+LABS = sorted(path.parent.name for path in ROOT.glob("solutions/*/exercises.py"))
+SEED = b"the tests' seed"
+REGION = re.compile(r"BEGIN (?:SOLUTION|MARK SCHEME)[^\n]*\n(.*?)\n[^\n]*END (?:SOLUTION|MARK SCHEME)", re.DOTALL)
+
+every_lab = pytest.mark.parametrize("lab", LABS)
+
+
+@functools.cache
+def built(lab):
+    return workbook.build(ROOT / "solutions" / lab)
+
+
+def solved(lab):
+    return samples.solved(built(lab).master, built(lab).blank)
+
+
+def graded(lab, notebook):
+    job = job_for(notebook, lab, built(lab).grading_files, SEED, sandbox=bool(probe().kind))
+    return {verdict.exercise: verdict for verdict in run_job(job).verdicts.values()}
+
+
+def executed(lab, notebook, folder):
+    """Run in a real kernel, beside the files that a student has."""
+    here = shutil.copytree(ROOT / "labs" / lab, folder / lab)
+    notebook = nbformat.from_dict(copy.deepcopy(notebook))
+    NotebookClient(notebook, allow_errors=True, resources={"metadata": {"path": here}}).execute()
+    return notebook.cells
+
+
+def errors(cell):
+    return [f"{cell.id}: {o.ename}: {o.evalue}" for o in cell.get("outputs", []) if o.output_type == "error"]
+
+
+@every_lab
+def test_the_reference_earns_every_automatic_point(lab, device):
+    verdicts = graded(lab, solved(lab))
+    assert set(verdicts) == set(load_lab(ROOT / "solutions" / lab).exercises)
+    for name, verdict in verdicts.items():
+        pending = name.endswith("-gpu") and device == "emulator"
+        assert (verdict.status, verdict.credit) == (("needs-gpu", 0) if pending else ("pass", 1)), as_text(verdict)
+        print(as_text(verdict))
+    assert any(verdict.status == "pass" for verdict in verdicts.values())
+
+
+@pytest.mark.parametrize("lab", ["01-cpu-inference", "03-gpu-kernels", "04-gpu-memory"])
+def test_the_first_labs_need_no_gpu(lab):
+    assert not any(exercise.needs_gpu for exercise in load_lab(ROOT / "solutions" / lab).exercises.values())
+
+
+@every_lab
+def test_a_blank_notebook_earns_nothing(lab):
+    verdicts = graded(lab, built(lab).blank)
+    assert {name: verdict.credit for name, verdict in verdicts.items()} == dict.fromkeys(verdicts, 0)
+
+
+@every_lab
+def test_a_blank_notebook_fails_at_its_checks_alone(lab, tmp_path):
+    cells = executed(lab, built(lab).blank, tmp_path)
+    raised = [error for cell in cells for error in errors(cell)]
+    assert raised and [error for error in raised if not re.match(r"check-\S+: CheckFailed", error)] == []
+
+
+@every_lab
+def test_a_solved_notebook_runs_whole(lab, device, tmp_path):
+    cells = executed(lab, solved(lab), tmp_path)
+    assert [error for cell in cells for error in errors(cell)] == []
+    assert all(cell.outputs for cell in cells if role(cell) == "check")
+
+
+@every_lab
+def test_wrong_answers_fail(lab, tmp_path, monkeypatch):
+    """The cells run in this process, which saves starting one for each answer."""
+    folder = ROOT / "solutions" / lab
+    loaded, wrong_answers = load_lab(folder), samples.wrong_answers(folder)
+    judged = {name for name, each in loaded.exercises.items() if not each.needs_gpu and not isinstance(each, BestOf)}
+    assert judged <= {wrong.exercise for wrong in wrong_answers}
+
+    monkeypatch.setenv("WARPBOOK_GRADING", "1")
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
+    monkeypatch.chdir(shutil.copytree(ROOT / "labs" / lab, tmp_path / lab))
+    monkeypatch.syspath_prepend(Path.cwd())
+    shell = InteractiveShell.instance()
+    with Judge(loaded, SEED) as judge:
+        for wrong in wrong_answers:
+            shell.user_ns.update(dict.fromkeys(loaded.exercises))
+            for cell in job_for(wrong.applied(solved(lab)), lab, {}).cells:
+                if cell.check and cell.check[0] == wrong.exercise:
+                    break
+                if not cell.check:
+                    shell.run_cell(cell.source).raise_error()
+            verdict = judge.verdict(wrong.exercise, [LocalAnswer(shell.user_ns[name]) for name in cell.check[1]])
+            assert verdict.status == "fail" and wrong.says in as_text(verdict), f"{wrong.why}: {as_text(verdict)}"
+
+
+@every_lab
+def test_the_release_holds_no_solution_or_hidden_case(lab):
+    master, blank, files = built(lab).master, built(lab).blank, built(lab).student_files
+    assert not [name for name in files if "hidden" in name or name.endswith((".toml", ".md"))]
+    released = {cell.id: cell.source for cell in blank.cells}
+    everything = " ".join([*released.values(), *(data.decode(errors="replace") for data in files.values())])
+    assert not re.search(r"BEGIN SOLUTION|MARK SCHEME|HIDDEN = ", everything)
+    regions = [(cell.id, region) for cell in master.cells for region in REGION.findall(cell.source)]
+    assert regions
+    for cell, region in regions:
+        solution = "".join(line for line in region.splitlines(keepends=True) if "STUB:" not in line).strip()
+        assert solution not in released.get(cell, ""), cell
+        assert solution.count("\n") < 3 or " ".join(solution.split()) not in " ".join(everything.split()), cell
+
+
+@every_lab
+def test_the_students_copy_is_up_to_date(lab, tmp_path):
+    copied = shutil.copytree(ROOT / "labs" / lab, tmp_path / lab)
+    assert workbook.write_lab(ROOT / "solutions" / lab, copied) == [], "run `make labs`"
+
+
+@every_lab
+def test_figures_exist_and_have_alternative_text(lab):
+    for cell in built(lab).blank.cells:
+        for text, file in re.findall(r"!\[(.*?)\]\((\S+?)\)", cell.source, re.DOTALL):
+            assert len(text) > 20 and file in built(lab).student_files, file
+
+
+def test_labs_holds_nothing_else():
+    assert sorted(path.name for path in (ROOT / "labs").iterdir() if path.is_dir() and path.name[0] != ".") == LABS
