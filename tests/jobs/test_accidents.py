@@ -24,9 +24,9 @@ HANGS = {
 CRASHES = {
     "segfault": ("import ctypes; ctypes.string_at(1)", "segmentation fault"),
     "leave": ("os._exit(3)", "status 3"),
-    "memory": ("hoard = b'x' * (300 << 20); time.sleep(50)", "out of memory (the limit is 256 MB)"),
-    "processes": ("!for n in $(seq 40); do sleep 50 & done; wait", "16 processes"),
-    "disk": ("for n in range(3): open(f'f{n}', 'wb').write(bytes(9 << 20))\ntime.sleep(50)", "16 MB"),
+    "memory": ("hoard = b'x' * (300 << 20)", "out of memory (the limit is 256 MB)"),
+    "processes": ("for n in range(30): subprocess.Popen(['sleep', '50'])", "16 processes"),
+    "disk": ("for n in range(3): open(f'f{n}', 'wb').write(bytes(9 << 20))", "16 MB"),
     "channel": ("for n in range(3, 9):\n    try: os.write(n, b'\\xff' * 9)\n    except OSError: pass", "it sent"),
 }
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import distributed
-from distributed.comm import get_address_host
+from distributed.comm.addressing import get_address_host
 
 import warpbook
 from warpbook.cuda.driver import cards

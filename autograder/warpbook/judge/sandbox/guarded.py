@@ -65,6 +65,11 @@ class Guarded:
         """The most that all allowances may add up to."""
         self._tell("cap", seconds)
 
+    def within_limits(self) -> bool:
+        """Have the warden look now. If it is past a limit, it is ended."""
+        self._tell("look", None)
+        return self._hear() == "sound"
+
     def printed(self) -> bytes:
         """The start of what it has written to standard error since the last call."""
         self._read()

@@ -2,6 +2,7 @@
 
 import math
 import shutil
+import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -40,7 +41,9 @@ class Meter:
     def allow(self, seconds: float | None) -> None:
         self._allowed, self._charged, self._waited = seconds, 0.0, 0.0
 
-    def look(self) -> Ending | None:
+    def look(self, at_rest: bool = False) -> Ending | None:
+        """`at_rest`: it has just finished a piece of work, so nothing that is seen is passing."""
+        self._was_over |= at_rest
         now = usage.measure()
         return self._time(now) or self._room(now) or self.full_disk()
 
@@ -57,7 +60,9 @@ class Meter:
         if self._allowed is None or worker == psutil.STATUS_STOPPED:  # Ctrl-Z
             return None
         # While the worker is at work, the sandbox may be asleep only because it waits for the worker.
-        charge = max(computed, step if now.asleep and worker != psutil.STATUS_RUNNING else 0.0)
+        # Other systems do not tell sleeping from waiting, so there the wall clock counts.
+        asleep = (now.asleep and worker != psutil.STATUS_RUNNING) or sys.platform != "linux"
+        charge = max(computed, step if asleep else 0.0)
         self.seconds += charge
         self._charged += charge
         self._waited += step

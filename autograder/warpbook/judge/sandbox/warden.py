@@ -1,8 +1,8 @@
 """Stands between a worker and one sandboxed process: enforces the limits, and clears up even if the worker is killed.
 
-Lines of JSON come from the worker, each a call of the meter's allow or cap; their end means stop. Two go back:
-"started", and a report of how it ended. Standard input and output belong to the sandboxed process. They stay open
-here too, so that the worker sees their end only once the report is written.
+Lines of JSON come from the worker, each a call of the meter's allow, cap or look; their end means stop. Back go
+"started", "sound" for each look that finds nothing, and at last a report of how it ended. Standard input and output
+belong to the sandboxed process. They stay open here too, so that the worker sees their end only after the report.
 """
 
 import json
@@ -44,6 +44,8 @@ class Warden:
             ending = self._watch(meter)
             if ending.cause != "own":
                 ending = meter.full_disk() or ending
+            if ending.cause == "stopped" and usage.oom_kills() > self._oom_kills:
+                ending = Ending("signal")  # the victim may have been its compiler
             seconds = meter.seconds
         except (OSError, psutil.Error) as error:
             ending = Ending("machine", str(error))
@@ -71,8 +73,8 @@ class Warden:
                     if set(os.read(signals, 4096)) & set(_STOPPING):
                         return Ending("machine", "its warden was told to stop")
                 elif ready == self._worker.fileno():
-                    if not self._read_allowances(meter):
-                        return self._own_ending(process) or Ending("stopped")
+                    if ending := self._obey(meter):
+                        return self._own_ending(process) or ending
                 elif ready == greeting.fileno():
                     poll.unregister(greeting)
                     for listener in self._greet(greeting, meter):
@@ -92,17 +94,22 @@ class Warden:
     def _greet(self, greeting: socket.socket, meter: Meter) -> list[int]:
         word, listeners, _, _ = socket.recv_fds(greeting, 16, 1)
         if word:
+            meter.look()  # so that the first cell is not charged for the start
             meter.allow(None)
             self._tell("started")
         return listeners
 
-    def _read_allowances(self, meter: Meter) -> bool:
+    def _obey(self, meter: Meter) -> Ending | None:
         data = self._worker.recv(4096)
         *lines, self._unread = (self._unread + data).split(b"\n")
-        for line in lines:
-            what, seconds = json.loads(line)
-            (meter.allow if what == "allow" else meter.cap)(seconds)
-        return bool(data)
+        for what, seconds in map(json.loads, lines):
+            if what != "look":
+                (meter.allow if what == "allow" else meter.cap)(seconds)
+            elif ending := meter.look(at_rest=True):
+                return ending
+            else:
+                self._tell("sound")
+        return None if data else Ending("stopped")
 
     def _own_ending(self, process: subprocess.Popen[bytes]) -> Ending | None:
         status = process.poll()
