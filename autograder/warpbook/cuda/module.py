@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from warpbook.cuda import compiler, launch
+from warpbook.cuda import compiler, launch, nvrtc
 from warpbook.cuda.creation import asarray
 from warpbook.cuda.device import Device, current
 from warpbook.cuda.interface import Interface, Signature, Source
@@ -86,6 +86,13 @@ class RawKernel:
     @property
     def code(self) -> str:
         return self.module.code
+
+    @property
+    def ptx(self) -> str | None:
+        """The PTX of the kernel's whole module, or None where NVRTC is not installed."""
+        if nvrtc.unavailable():
+            return None
+        return nvrtc.build(self.module.source, current().properties.compute_capability).ptx
 
     def compile(self) -> None:
         self.module.signature(self.name)

@@ -81,6 +81,7 @@ class Report(Model):
     counts: Counts = Counts()
     by_line: dict[int, Counts] = {}
     by_array: dict[str, Counts] = {}  # by the name of the parameter, shared array or symbol
+    by_argument: dict[int, Counts] = {}  # by a pointer's position among the arguments, from 0
     warnings: tuple[str, ...] = ()
     printed: str = ""
     returned: int | float | None = None  # a C++ function's result

@@ -111,7 +111,7 @@ class Module:
                 rest = replace(job, mode=Mode.UNCHECKED, trace_limit=0, blocks_done=tuple(sorted(sample)))
                 outcomes.append(run(rest, placements))
             process.copy_back(placements)
-        return _report(job, outcomes, scene(outcomes[0]))
+        return _report(job, outcomes, scene(outcomes[0]), signature)
 
     def _signature(self, name: str, grid: Dim3, block: Dim3, args: Sequence[Argument]) -> Signature:
         """Callers validate a launch, in better words. This only keeps a mistake of theirs from the runtime."""
@@ -152,7 +152,7 @@ def _lay_out(
     return regions, views, tuple(arguments)
 
 
-def _report(job: Job, outcomes: list[Outcome], scene: faults.Scene) -> Report:
+def _report(job: Job, outcomes: list[Outcome], scene: faults.Scene, signature: Signature) -> Report:
     first, blocks = outcomes[0], math.prod(job.grid)
     sample = first.all("done")[0].get("sample")
     total, by_line, by_array = counts.read_counts(first, scene)
@@ -160,6 +160,7 @@ def _report(job: Job, outcomes: list[Outcome], scene: faults.Scene) -> Report:
     warnings = faults.find_warnings(first, scene)
     if any(record["cut"] for record in prints):
         warnings.append(f"warning in {scene.kernel}: it printed more than 1 MB, and the rest was dropped.")
+    pointers = {index: each.name for index, each in enumerate(signature.parameters) if each.pointer}
     return Report(
         kernel=scene.kernel,
         blocks=blocks,
@@ -167,6 +168,7 @@ def _report(job: Job, outcomes: list[Outcome], scene: faults.Scene) -> Report:
         counts=total,
         by_line=by_line,
         by_array=by_array,
+        by_argument={index: by_array[name] for index, name in pointers.items() if name in by_array},
         warnings=tuple(warnings),
         printed="".join(process.text_of(record, "text") for record in prints),
         trace=counts.read_trace(first, scene) if job.trace_limit else None,
