@@ -24,6 +24,10 @@ class Failure(Exception):
         self.fatal, self.mismatch = fatal, mismatch
 
 
+class Unmet(Failure):
+    """The values are right, and a requirement is not met."""
+
+
 class NeedsGpu(Exception):
     """Only a GPU can judge this answer, and there is none."""
 

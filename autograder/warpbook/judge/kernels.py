@@ -10,7 +10,7 @@ from warpbook.judge.bench import Bench, Replayed, replay
 from warpbook.judge.diagnosis import compare
 from warpbook.judge.evidence import Evidence, fingerprint
 from warpbook.judge.exercises import CppExercise, KernelExercise
-from warpbook.judge.failure import Failure, NeedsGpu
+from warpbook.judge.failure import Failure, NeedsGpu, Unmet
 from warpbook.judge.remote import Executor
 from warpbook.judge.scoring import Scorecard
 from warpbook.judge.trials import Trial
@@ -64,7 +64,7 @@ class KernelJudge:
         for requirement in requirements:
             if missing := requirement(evidence):
                 discreet = "The values are right, but the technique that the exercise asks for is missing."
-                raise Failure(f"The values are right. {missing}", discreet)
+                raise Unmet(f"The values are right. {missing}", discreet)
 
     def _on_gpu(self, card: Scorecard) -> None:
         try:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from warpbook.judge.exercises import CaseExercise
-from warpbook.judge.failure import Failure
+from warpbook.judge.failure import Failure, Unmet
 from warpbook.judge.trials import Trial
 from warpbook.judge.verdict import CaseResult, GroupResult, Verdict
 
@@ -71,7 +71,8 @@ class Scorecard:
         return set() if self._fatal() else set(self.exercise.groups) - lost
 
     def _contrast(self) -> list[str]:
-        visible = {trial: failure for trial, failure in self.results.items() if not trial.hidden}
+        # A requirement sits on some cases only, so its failure says nothing about their shapes.
+        visible = {t: failure for t, failure in self.results.items() if not t.hidden and not isinstance(failure, Unmet)}
         good = dict.fromkeys(trial.shapes for trial, failure in visible.items() if not failure)
         bad = dict.fromkeys(trial.shapes for trial, failure in visible.items() if failure)
         notes = ["A fault like this costs all the exercise's points, even where values are right."] * self._fatal()

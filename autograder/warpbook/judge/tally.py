@@ -31,9 +31,11 @@ def best_of(exercise: BestOf, verdicts: Mapping[str, Verdict]) -> Verdict:
         if first is not verdict:
             notes.append(f"{verdict.exercise} launches the same code as {first.exercise}, so they count once.")
     counted = list(distinct.values())[: exercise.count]
+    if spare := list(distinct.values())[exercise.count :]:
+        notes.append(f"Also earning credit, beyond the {exercise.count} that count: {_named(spare)}.")
     credit = sum(verdict.credit for verdict in counted) / exercise.count
     pending = credit < 1 and any(verdict.status == "needs-gpu" for verdict in judged)
-    names = ", ".join(each.exercise + ("" if each.credit == 1 else f" ({each.credit:.0%})") for each in counted)
+    names = _named(counted)
     return Verdict(
         exercise=exercise.name,
         status="needs-gpu" if pending else "pass" if credit == 1 else "fail",
@@ -42,3 +44,7 @@ def best_of(exercise: BestOf, verdicts: Mapping[str, Verdict]) -> Verdict:
         notes=tuple(notes),
         hint="" if credit == 1 else exercise.hint,
     )
+
+
+def _named(verdicts: list[Verdict]) -> str:
+    return ", ".join(each.exercise + ("" if each.credit == 1 else f" ({each.credit:.0%})") for each in verdicts)
