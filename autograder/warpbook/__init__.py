@@ -9,6 +9,7 @@ __getattr__, __all__ = exports(
         "": "cuda nets",
         "errors": "CheckFailed CompileError Error KernelFault LaunchError",
         "notebook.checking": "check has_gpu op_times passed use",
+        "notebook.ladder": "ladder",
         "notebook.observation.observing": "compare observe",
     },
 )

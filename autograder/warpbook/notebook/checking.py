@@ -53,7 +53,7 @@ def check(name: str, *answers: Any) -> None:
         return
     from warpbook.judge.answers import LocalAnswer
 
-    verdict = _current().verdict(name, [LocalAnswer(answer) for answer in answers])
+    verdict = current_judge().verdict(name, [LocalAnswer(answer) for answer in answers])
     _show(verdict)
     if verdict.status == "fail":
         raise CheckFailed(f"{name} does not pass yet. The verdict above says why.")
@@ -63,7 +63,7 @@ def passed(*names: str) -> bool:
     """Whether the latest check of each exercise passed. If not, it says so."""
     if _grading():
         return False
-    judge = _current()
+    judge = current_judge()
     verdicts = {name: judge.verdicts.get(judge.lab.exercise(name).name) for name in names}
     waiting = [name for name, verdict in verdicts.items() if not verdict or verdict.status != "pass"]
     if waiting:
@@ -85,7 +85,7 @@ def op_times(name: str, answer: Any, **sizes: Any) -> tuple[OpTime, ...]:
     from warpbook.judge.failure import Failure, NeedsGpu
 
     try:
-        return _current().op_times(name, LocalAnswer(answer), sizes)
+        return current_judge().op_times(name, LocalAnswer(answer), sizes)
     except Failure as failure:
         raise CheckFailed(failure.message) from None
     except NeedsGpu as reason:
@@ -101,7 +101,7 @@ def _shell() -> Any:
     return sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
 
 
-def _current() -> Judge:
+def current_judge() -> Judge:
     if _judge is None:
         raise UsageError("No lab is loaded. Run the notebook's first code cell, which calls warpbook.use().")
     return _judge
