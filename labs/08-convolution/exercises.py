@@ -64,7 +64,7 @@ def about_the_window(index: tuple[int, ...], got: np.ndarray, x: np.ndarray, w: 
     """Names the inputs of a wrong output, and spells them out where they are few enough to work by hand."""
     image, kind, row, column = index
     k = w.shape[-1]
-    names = f"It is the sum of x[{image}, :, {row}:{row + k}, {column}:{column + k}] * w[{kind}]"
+    names = f"The right value is the sum of x[{image}, :, {row}:{row + k}, {column}:{column + k}] * w[{kind}]"
     pairs = zip(x[image, :, row : row + k, column : column + k].flat, w[kind].flat, strict=True)
     terms = " + ".join(f"({pixel:.3g} * {weight:.3g})" for pixel, weight in pairs)
     return f"{names}, which is {terms}." if w[kind].size <= 9 else f"{names}."
@@ -112,7 +112,7 @@ SMALL_HIDDEN_KINDS = [
 ]
 
 by_hand = Question(
-    name="by-hand", hint="Multiply the window and the filter place by place, and add. Nothing is flipped."
+    name="by-hand", hint="Nothing is flipped. y has one plane for each filter, and each side loses k - 1."
 )
 
 work = Question(name="work", hint="Count the outputs, then the multiply-adds of one output: channels * k * k.")

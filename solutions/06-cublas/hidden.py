@@ -23,7 +23,7 @@ def layer_cases(values: str | dict = "normal") -> list[Case]:
 
 
 HIDDEN = {
-    "layouts": Hidden(answer={"shape": (3, 2), "row 0, column 1": 40, "leading dimension": 3}),
+    "layouts": Hidden(answer={"shape": (3, 2), "element at (0, 1)": 40, "leading dimension": 3}),
     "matmul": Hidden(
         cases=[
             Case("a larger square", product(48, 48, 48), SQUARES),
@@ -49,5 +49,5 @@ HIDDEN = {
     ),
     "linear_raw": Hidden(cases=layer_cases(RAW)),
     "linear_own": Hidden(cases=layer_cases("wide")),
-    "reuse": Hidden(answer={"loads, plain": 32_768, "loads, tile": 256, "multiply-adds for each load, tile": 64}),
+    "reuse": Hidden(answer={"plain loads": 32_768, "tiled loads": 256, "multiply-adds for each tiled load": 64}),
 }

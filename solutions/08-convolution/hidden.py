@@ -28,8 +28,8 @@ HIDDEN = {
     "by-hand": Hidden(answer={"y[2, 1]": 4, "shape of y": (8, 5, 26, 16)}),
     "work": Hidden(
         answer={
-            "multiply-adds, layer 1": 1_254_400,
-            "multiply-adds, layer 2": 3_625_216,
+            "multiply-adds of layer 1": 1_254_400,
+            "multiply-adds of layer 2": 3_625_216,
             "most weights": "linear",
             "most time": "conv2d",
         }
@@ -44,8 +44,8 @@ HIDDEN = {
     ),
     "full-size": Hidden(
         answer={
-            "largest batch, with batch * filters in z": 4_095,
-            "elements of y, layer 1": 256_000_000,
+            "largest batch": 4_095,
+            "elements of y": 256_000_000,
             "an int can index y": "yes",
             "an int can index the windows": "no",
         }
