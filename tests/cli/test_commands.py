@@ -118,6 +118,11 @@ def test_an_unknown_lab(warpbook, course, command):
     assert f"no lab called '91-plane'. Did you mean {LAB}?" in warpbook(*command, "91-plane", status=2).err
 
 
+def test_a_notebook_in_the_wrong_place_is_pointed_out(warpbook, course):
+    classroom.submit(course, "sample-lost", right(), lab="lab91")
+    assert "Left out: submitted/sample-lost/lab91/lab91.ipynb" in warpbook("grade", LAB).err
+
+
 def test_wrong_calls(warpbook, course):
     assert "has not submitted" in warpbook("grade", LAB, "--student", "nobody", status=2).err
     warpbook("grade", LAB, "--jobs", 0, status=2)

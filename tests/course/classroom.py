@@ -89,7 +89,7 @@ def submit(course, student, notebook=None, files=(), lab=LAB):
 
 def grade(course, lab=LAB, **options):
     results = grading.grade(course, lab, course.submitters(lab), grading.Options(**{"jobs": 1} | options))
-    assert not [result.error for result in results if result.error]
+    assert not any(result.error for result in results), results
     return {result.student: result.action for result in results}
 
 

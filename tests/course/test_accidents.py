@@ -110,6 +110,17 @@ GRADED = {
     "stripped": (lambda: {NOTEBOOK: stripped(right())}, FULL, "Only the exponent changes."),
     "old-schema": (lambda: {NOTEBOOK: old_schema_and_other_kernel()}, FULL, "double passes"),
     "forged": (lambda: {NOTEBOOK: forged()}, (0, 0, None), "restored: check-double, check-negate"),
+    "not-text-not-a-number": (
+        lambda: {
+            NOTEBOOK: right(
+                double="print('\\ud800')\ndef double(x):\n    raise ValueError('\\ud800\\0')",
+                negate="def negate(x):\n    return x * np.nan",
+                why="Broken \ud800 text",
+            )
+        },
+        (0, 0, None),
+        "Broken ? text",
+    ),
     "flooded": (lambda: {NOTEBOOK: flooded()}, FULL, "characters are cut"),
     "own-cells": (
         lambda: {

@@ -47,7 +47,8 @@ def test_released_cells_are_known_to_be_untouched():
     [
         (lambda: b" " * (reading.MAX_BYTES + 1), "limit of 64 MB"),
         (lambda: b'{"cells": ' + b"[" * 1_000_000, "limit of 64 levels"),
-        (lambda: b'{"cells": [' + b"{}," * 2_000_000 + b"{}]}", "limit of 500,000"),
+        (lambda: b'{"cells": [' + b"0," * 2_000_000 + b"0]}", "more cells than the limit of 2,000"),
+        (lambda: b'{"cells": [{"outputs": [' + b"{}," * 2_000_000 + b"{}]}]}", "limit of 500,000"),
     ],
 )
 def test_past_a_limit_a_file_is_refused_before_it_is_parsed(make, limit, monkeypatch):

@@ -22,15 +22,20 @@ from course.classroom import (
     spliced,
     stripped,
 )
+from warpbook import bundled
 from warpbook.course.assessment import job_for
 from warpbook.course.cells import role
 from warpbook.course.feedback import render_cells
 from warpbook.course.finding import choose
+from warpbook.course.labfiles import lab_names
 from warpbook.course.markup import Images
+from warpbook.course.master import read_master
 from warpbook.course.presenting import present
 from warpbook.course.reading import Unreadable, read_notebook
 from warpbook.course.records import Basis, Record
 from warpbook.course.repair import repair
+from warpbook.course.samples import solved
+from warpbook.course.stubs import student_copy
 from warpbook.course.submissions import Submission
 from warpbook.judge.verdict import Verdict
 
@@ -126,6 +131,16 @@ def test_equal_copies_are_not_flagged_and_a_damaged_one_is():
     assert (choose(same, LAB, blank()).name, choose(same, LAB, blank()).flags) == (NOTEBOOK, ())
     damaged = Submission("sample", {NOTEBOOK: as_bytes(right()), "newer.ipynb": b'{"cells": ['})
     assert "newer.ipynb is cut off" in choose(damaged, LAB, blank()).flags[0]
+
+
+@pytest.mark.parametrize("lab", lab_names(bundled.SOLUTIONS))
+def test_each_built_in_lab_is_recognised_without_its_metadata(lab):
+    master = read_master(bundled.SOLUTIONS / lab)
+    release = json.loads(json.dumps(student_copy(master)))
+    for notebook in (release, solved(master, release)):
+        labelled, bare = repaired(notebook, release), repaired(stripped(notebook), release)
+        assert labelled.notes == ()
+        assert (bare.notebook, bare.answered) == (labelled.notebook, labelled.answered)
 
 
 JUNK = [

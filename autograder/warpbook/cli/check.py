@@ -7,7 +7,7 @@ from warpbook.cli.terminal import complain, counted, say
 
 
 def check(notebook: Annotated[Path, typer.Argument(metavar="NOTEBOOK", help="In its lab's folder.")]) -> None:
-    """Run a notebook from the top as the grader does, on the visible cases."""
+    """Run a notebook as the grader does, on the visible cases."""
     from warpbook.course.reading import text
     from warpbook.course.rehearsal import rehearsal
     from warpbook.jobs.outputs import errors

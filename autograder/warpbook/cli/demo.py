@@ -10,7 +10,7 @@ from warpbook.errors import MachineError
 def demo(
     directory: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where the course goes.")] = Path("demo-course"),
 ) -> None:
-    """Make a course with a sample class, grade it, and show the results."""
+    """Make a course with a sample class, and grade it."""
     from warpbook.cli.scores import show_scores
     from warpbook.course import demo as sample
     from warpbook.course import export, grading

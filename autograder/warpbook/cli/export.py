@@ -19,7 +19,7 @@ def export(
     lab: Annotated[str | None, typer.Option("--lab", metavar="LAB", help="Default: every released lab.")] = None,
     output: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: standard output.")] = None,
 ) -> None:
-    """Write the grades, with each exercise's score, accuracy and Op Time."""
+    """Write the grades, with accuracy and Op Time."""
     from warpbook.course.database import opened
     from warpbook.course.editions import choose_released, released_labs
     from warpbook.course.export import as_csv, as_json, rows

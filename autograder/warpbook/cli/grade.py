@@ -22,17 +22,20 @@ def grade(
     from warpbook.cli.scores import show_scores
     from warpbook.course import export, grading
     from warpbook.course.database import opened
-    from warpbook.course.editions import choose_released, load_edition
-    from warpbook.course.labfiles import source_fingerprint
+    from warpbook.course.editions import choose_released, load_edition, released_labs
+    from warpbook.course.labfiles import lab_names, source_fingerprint
     from warpbook.course.layout import find_course
 
     course = find_course()
     with opened(course.gradebook) as database:
-        lab = choose_released(course, database, lab)
+        lab, released = choose_released(course, database, lab), released_labs(database)
         if load_edition(database, lab).sources != source_fingerprint(course.solutions / lab):
             complain(
                 f"solutions/{lab} has changed, and grading goes by the last release. Release it to use the change."
             )
+    if astray := course.misplaced(lab_names(course.solutions) + released):
+        more = f" and {counted(len(astray) - 1, 'other notebook')}" if astray[1:] else ""
+        complain(f"Left out: {near(astray[0])}{more}. A submission belongs in submitted/STUDENT/LAB/.")
     submitters = course.submitters(lab)
     for name in student or ():
         if name not in submitters:

@@ -7,7 +7,7 @@ from warpbook.cli.terminal import counted, near, say
 
 
 def init(directory: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")]) -> None:
-    """Make a course: an nbgrader course with a copy of every lab."""
+    """Make an nbgrader course with a copy of every lab."""
     from warpbook.course.creation import create_course
     from warpbook.course.labfiles import lab_names
     from warpbook.course.layout import SEED, SETTINGS

@@ -11,7 +11,10 @@ from warpbook.errors import MachineError, UsageError
 
 
 def lab(context: typer.Context) -> None:
-    """Open the labs in JupyterLab. Other options, such as --no-browser, are passed on to it."""
+    """Open the labs in JupyterLab.
+
+    Other options, such as --no-browser, are passed on to it.
+    """
     if importlib.util.find_spec("jupyterlab") is None:
         raise MachineError("JupyterLab is not installed. Run `pip install jupyterlab`.")
     folder = _labs_folder(Path.cwd())

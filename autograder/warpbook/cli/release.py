@@ -9,7 +9,7 @@ def release(
     lab: Annotated[str, typer.Argument(metavar="LAB", help="A folder under solutions/, or its number.")],
     note: Annotated[str, typer.Option(help="What has changed, for students.")] = "",
 ) -> None:
-    """Build the students' copy of a lab, and their install of warpbook."""
+    """Build the students' copy of a lab, and their wheel."""
     from warpbook.course.labfiles import choose_lab, lab_names
     from warpbook.course.layout import find_course
 

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 
 from warpbook import __version__
-from warpbook.course.cells import DEMO, SOLUTION_ONLY, Notebook, digest, has_tag, points, role
+from warpbook.course.cells import DEMO, SOLUTION_ONLY, Notebook, digest, has_tag, is_own, points, role
 from warpbook.course.feedback import render_cells
 from warpbook.course.finding import choose
 from warpbook.course.layout import Course
@@ -71,7 +71,7 @@ def assess(entry: Entry) -> Assessed:
         basis=basis,
         file=choice.name,
         job=fingerprint,
-        verdicts=_fuller(outcome.verdicts, entry.earlier, fingerprint),
+        verdicts=_fuller(_storable(outcome.verdicts), entry.earlier, fingerprint),
         answers=_to_mark(choice.repaired),
         notes=tuple(map(text, (*choice.notes, *outcome.notes))),
         flags=tuple(flags),
@@ -108,6 +108,14 @@ def _fingerprint(job: Job) -> str:
     return digest(job.seed or b"", *files, *(cell.source for cell in job.cells))
 
 
+def _storable(verdicts: dict[str, Verdict]) -> dict[str, Verdict]:
+    """An answer's error message may hold half a surrogate pair, which no file can."""
+    return {
+        cell: Verdict.model_validate(json.loads(text(json.dumps(verdict.model_dump(), ensure_ascii=False))))
+        for cell, verdict in verdicts.items()
+    }
+
+
 def _fuller(fresh: dict[str, Verdict], earlier: Record | None, job: str) -> dict[str, Verdict]:
     """A run without a GPU does not undo what a GPU found out about the same code under the same checks."""
     if earlier is None or earlier.job != job:
@@ -121,7 +129,7 @@ def _fuller(fresh: dict[str, Verdict], earlier: Record | None, job: str) -> dict
 
 def _to_mark(repaired: Repaired) -> dict[str, str]:
     cells = repaired.notebook["cells"]
-    work = digest(*(cell["source"] for cell in cells if "warpbook" in cell["metadata"]))
+    work = digest(*(cell["source"] for cell in cells if is_own(cell)))
     answers = {cell["id"]: work for cell in cells if role(cell) == "task" and points(cell)}
     for cell in cells:
         if role(cell) == "written" and cell["id"] in repaired.answered:

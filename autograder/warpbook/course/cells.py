@@ -31,6 +31,11 @@ def points(cell: Cell) -> float | None:
     return float(cell["metadata"]["nbgrader"]["points"]) if role(cell) in ("check", "written", "task") else None
 
 
+def is_own(cell: Cell) -> bool:
+    """Whether a cell of a repaired notebook holds the student's text, not the lab's."""
+    return "warpbook" in cell["metadata"]
+
+
 def has_tag(cell: Cell, tag: str) -> bool:
     return tag in cell["metadata"].get("tags", ())
 

@@ -4,11 +4,13 @@ import ast
 import re
 import warnings
 
-_LINE_MAGIC = re.compile(r"^([ \t]*)(?:%[A-Za-z]|![^=\n]).*$", re.MULTILINE)
+_LINE_MAGIC = re.compile(r"^([ \t]*+)(?:%[A-Za-z]|![^=\n]).*$", re.MULTILINE)
 _PYTHON_NAME = re.compile(r"^(?:(?:def|class)[ \t]+(\w+)|(\w+)[ \t]*=(?!=))", re.MULTILINE)
-_CPP_NAME = re.compile(r"\b(?:void|int|float|double|bool|long|size_t)\s+(?:__launch_bounds__\([^()]*\)\s*)?(\w+)\s*\(")
+_CPP_NAME = re.compile(
+    r"\b(?:void|int|float|double|bool|long|size_t)\s++(?:__launch_bounds__\([^()]*\)\s*)?(\w++)\s*+\("
+)
 _CPP_MAGIC = re.compile(r"\s*%%(?:cuda|cpp)\b[ \t]*(\w*)")
-_LONGEST = 200_000  # characters; nothing longer was typed, and it is not worth the time
+MOST_TYPED = 200_000  # characters; more was not typed, and is not worth the time to parse or to lay out
 
 
 def is_cpp(source: str) -> bool:
@@ -17,9 +19,9 @@ def is_cpp(source: str) -> bool:
 
 def parse_python(source: str) -> ast.Module | None:
     """None if the cell is not Python. A line magic reads as `pass`."""
-    if len(source) > _LONGEST or source.lstrip().startswith("%%"):
+    if len(source) > MOST_TYPED or source.lstrip().startswith("%%"):
         return None
-    for text in (source, _LINE_MAGIC.sub(r"\1pass", source)):
+    for text in dict.fromkeys((source, _LINE_MAGIC.sub(r"\1pass", source))):
         try:
             with warnings.catch_warnings(action="ignore"):
                 return ast.parse(text)
@@ -30,7 +32,7 @@ def parse_python(source: str) -> ast.Module | None:
 
 def defined_names(source: str) -> frozenset[str]:
     """The variables that a cell binds at its top level. It need not parse."""
-    source = source[:_LONGEST]
+    source = source[:MOST_TYPED]
     if magic := _CPP_MAGIC.match(source):
         return frozenset({*_CPP_NAME.findall(source), magic[1]} - {"", "__launch_bounds__"})
     return frozenset(function or variable for function, variable in _PYTHON_NAME.findall(source))

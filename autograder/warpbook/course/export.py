@@ -11,8 +11,9 @@ from warpbook.course.database import Database
 from warpbook.course.editions import load_edition
 from warpbook.course.gradebook import Student, load_standing, students
 from warpbook.course.layout import Course
-from warpbook.course.records import Edition, Standing, State
+from warpbook.course.records import Edition, Record, Standing, State
 from warpbook.course.submissions import read_submission
+from warpbook.errors import MachineError
 from warpbook.judge.verdict import Accuracy, OpTime
 from warpbook.model import Model
 
@@ -65,9 +66,7 @@ def rows(course: Course, database: Database, lab: str) -> list[Row]:
     for name, student in sorted(everyone.items()):
         standing = load_standing(database, lab, name)
         record = standing.record if standing else None
-        resubmitted = False
-        if record and name in submitters:
-            resubmitted = record.basis.submission != read_submission(course.submitted(name, lab), name).fingerprint()
+        resubmitted = record is not None and name in submitters and _differs(course, name, lab, record)
         if standing is None or record is None:
             status: Status = "not graded" if name in submitters else "missing"
         elif record.problem:
@@ -110,6 +109,13 @@ def spreadsheet_cell(value: object) -> str:
     if isinstance(value, str) and (value.lstrip().startswith(tuple("=+-@")) or value.startswith(("\t", "\r", "\n"))):
         return f"'{value}"
     return "" if value is None else str(value)
+
+
+def _differs(course: Course, student: str, lab: str, record: Record) -> bool:
+    try:
+        return record.basis.submission != read_submission(course.submitted(student, lab), student).fingerprint()
+    except MachineError:  # `grade` reports that, and the other students' rows do not depend on it
+        return True
 
 
 def _progress(standing: Standing) -> Status:

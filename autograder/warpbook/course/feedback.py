@@ -14,8 +14,8 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 
 from warpbook import __version__
-from warpbook.course.cells import Cell, Notebook, digest, role
-from warpbook.course.code import is_cpp
+from warpbook.course.cells import Cell, Notebook, digest, is_own, role
+from warpbook.course.code import MOST_TYPED, is_cpp
 from warpbook.course.markup import Images, clean, from_markdown, preformatted
 from warpbook.course.presenting import NOTES_CELL
 from warpbook.course.reading import text
@@ -23,7 +23,6 @@ from warpbook.course.records import Edition, Record, Standing
 from warpbook.judge.display import as_html
 
 TEMPLATES = Path(__file__).parent / "templates"
-_LONGEST_HIGHLIGHTED = 50_000
 _STAMP = re.compile(rb'<meta name="warpbook-feedback" content="(\w+)">')
 
 
@@ -46,8 +45,9 @@ def render_cells(notebook: Notebook, record: Record) -> tuple[tuple[str, str], .
     The notebook is sanitised again, since a marker may have run and saved it.
     """
     images = Images()
-    cells = (cell for cell in notebook["cells"] if cell.get("id") != NOTES_CELL)
-    return tuple((cell.get("id", ""), _cell(cell, record, images)) for cell in cells)
+    cells = [cell for cell in notebook["cells"] if cell.get("id") != NOTES_CELL]
+    colours = sum(len(text(cell["source"])) for cell in cells if cell["cell_type"] == "code") <= MOST_TYPED
+    return tuple((cell.get("id", ""), _cell(cell, record, images, colours)) for cell in cells)
 
 
 def page(edition: Edition, student: str, standing: Standing, rendered: Sequence[tuple[str, str]]) -> str:
@@ -85,13 +85,16 @@ def _row(cell: Cell, standing: Standing) -> _Row:
     return _Row(cell["id"], role(cell), "", None, None, False, shown)
 
 
-def _cell(cell: Cell, record: Record, images: Images) -> str:
+def _cell(cell: Cell, record: Record, images: Images, colours: bool) -> str:
     source = text(cell["source"])
     if verdict := record.verdicts.get(cell.get("id", "")):
         return as_html(verdict)
     if cell["cell_type"] != "code":
         return f'<div class="prose">{clean(source, images)}</div>'
-    code = _highlighted(source) if "warpbook" in cell["metadata"] else _highlighted_lesson(source)
+    if not is_own(cell):
+        code = _highlighted_lesson(source)
+    else:
+        code = _highlighted(source) if colours else f'<div class="code">{preformatted(source)}</div>'
     if cell.get("id", "").startswith("added-"):  # the grader's notes go by this name
         code = f'<div class="added">Your own cell, {escape(cell["id"])}</div>{code}'
     return code + "".join(_output(output, images) for output in cell["outputs"])
@@ -110,8 +113,6 @@ def _output(output: dict[str, Any], images: Images) -> str:
 
 
 def _highlighted(source: str) -> str:
-    if len(source) > _LONGEST_HIGHLIGHTED:
-        return f'<div class="code">{preformatted(source)}</div>'
     lexer = get_lexer_by_name("cuda" if is_cpp(source) else "python")
     return str(pygments.highlight(source, lexer, _formatter()))
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from warpbook.course.cells import Notebook, lab_used, role
+from warpbook.course.cells import Notebook, is_own, lab_used, role
 from warpbook.course.reading import Submitted, Unreadable, read_notebook
 from warpbook.course.repair import Repaired, repair
 from warpbook.course.submissions import Submission
@@ -68,7 +68,7 @@ def _not_this_lab(notebook: Submitted, repaired: Repaired, lab: str, blank: Note
 
 
 def _work(repaired: Repaired) -> list[str]:
-    return [cell["source"].strip() for cell in repaired.notebook["cells"] if "warpbook" in cell["metadata"]]
+    return [cell["source"].strip() for cell in repaired.notebook["cells"] if is_own(cell)]
 
 
 def _sentences(reasons: dict[str, str]) -> str:

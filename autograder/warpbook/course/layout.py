@@ -1,6 +1,6 @@
 """Where things are in a course, which has nbgrader's folders and a few of its own."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,7 +39,19 @@ class Course:
 
     def submitters(self, lab: str) -> list[str]:
         folders = (self.root / "submitted").glob("[!.]*")
-        return sorted(folder.name for folder in folders if (folder / lab).is_dir())
+        names = sorted(folder.name for folder in folders if (folder / lab).is_dir())
+        for name in names:
+            if name != name.encode(errors="replace").decode():
+                raise UsageError(
+                    f"The name of submitted/{name} is not UTF-8, so it cannot be an id. Rename the folder."
+                )
+        return names
+
+    def misplaced(self, labs: Collection[str]) -> list[Path]:
+        """Notebooks under submitted/ that are in no lab's folder, so that nothing would ever grade them."""
+        top = self.root / "submitted"
+        nested = (path for path in top.glob("[!.]*/[!.]*/*.ipynb") if path.parent.name not in labs)
+        return sorted([*top.glob("*.ipynb"), *top.glob("[!.]*/*.ipynb"), *nested])
 
     def seed(self) -> bytes:
         """The secret that hidden cases are drawn from."""

@@ -21,7 +21,7 @@ IMAGE_TYPES = {
 }
 _MOST_TAGS = 8_000  # parsing nested tags takes quadratic time
 _IMAGE_ROOM = 24 << 20  # characters, for all the images of a notebook
-_DATA_URI = re.compile(r"data:image/(?:png|jpeg|gif|webp|svg\+xml);base64,[A-Za-z0-9+/=\s]*")
+DATA_URI = re.compile(r"data:image/(?:png|jpeg|gif|webp|svg\+xml);base64,[A-Za-z0-9+/=]*")
 _CELL = {"align", "colspan", "rowspan"}
 _ATTRIBUTES = {
     "a": {"href"},
@@ -48,7 +48,7 @@ class Images:
         return self.admit(attachments.get(unquote(source).removeprefix("attachment:"), source))
 
     def admit(self, address: str) -> str | None:
-        if len(address) > self._room or not _DATA_URI.fullmatch(address):
+        if len(address) > self._room or not DATA_URI.fullmatch(address):
             return None
         self._room -= len(address)
         return address

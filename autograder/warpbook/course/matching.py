@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from warpbook.course.cells import Cell, role
-from warpbook.course.code import defined_names, is_cpp, parse_python
+from warpbook.course.code import MOST_TYPED, defined_names, is_cpp, parse_python
 from warpbook.course.reading import Given
 from warpbook.judge.lab import check_call
 
@@ -27,7 +27,8 @@ def match(cells: Sequence[Given], lab: Sequence[Cell]) -> list[Match]:
     matches = [Match(cell, slots.get(cell.grade_id, slots.get(cell.id))) for cell in cells]
     _by_source(matches, lab)
     _by_check(matches, lab)
-    matches = _rejoined(matches, lab)
+    if sum(len(cell.source) for cell in cells if cell.kind == "code") <= MOST_TYPED:
+        matches = _rejoined(matches, lab)
     _by_names(matches, lab)
     _by_likeness(matches, lab)
     _written_by_place(matches, lab)
@@ -118,14 +119,11 @@ def _written_by_place(matches: list[Match], lab: Sequence[Cell]) -> None:
     }
     present = {found.slot for found in matches}
     for found, near in _with_gaps(matches, len(lab)):
-        if found.cell.untouched or not found.cell.source.strip():
+        waiting = [slot for slot in near if role(lab[slot]) == "written" and slot not in answered]
+        if not waiting or found.cell.untouched or not found.cell.source.strip():
             continue
         prose = found.cell.kind != "code" or not (is_cpp(found.cell.source) or parse_python(found.cell.source))
-        waiting = [
-            slot
-            for slot in near
-            if role(lab[slot]) == "written" and slot not in answered and prose == (lab[slot]["cell_type"] != "code")
-        ]
+        waiting = [slot for slot in waiting if prose == (lab[slot]["cell_type"] != "code")]
         if waiting:
             found.slot = next((slot for slot in waiting if slot not in present), waiting[-1])
             present.add(found.slot)

@@ -4,9 +4,19 @@ import html
 import re
 from typing import Any
 
-from warpbook.course.cells import Cell, Notebook, role
+from warpbook.course.cells import Cell, Notebook, is_own, role
+from warpbook.course.code import MOST_TYPED
 from warpbook.course.gradebook import auto_score
-from warpbook.course.markup import IMAGE_TYPES, Images, as_markdown, clean, data_uri, from_lesson, from_markdown
+from warpbook.course.markup import (
+    DATA_URI,
+    IMAGE_TYPES,
+    Images,
+    as_markdown,
+    clean,
+    data_uri,
+    from_lesson,
+    from_markdown,
+)
 from warpbook.course.markup import preformatted as pre
 from warpbook.course.reading import text
 from warpbook.course.records import Record
@@ -16,7 +26,6 @@ from warpbook.judge.display import as_html, as_text
 NOTES_CELL = "added-notes"
 AS_SUBMITTED = "As submitted: the grader did not make or check what follows."
 _LONGEST_TEXT = 20_000  # characters of one output
-_LONGEST_MARKUP = 200_000
 _MOST_OUTPUTS = 30  # of one cell
 _TEXT_ROOM = 2 << 20  # characters of all the outputs
 _ESCAPE_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b\x0c\x0e-\x1f]")
@@ -25,18 +34,18 @@ _ESCAPE_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b\x0c\x0e-\x1f]"
 def present(
     repaired: Notebook, outputs: dict[str, list[Output]], record: Record, lab_images: Images, own_images: Images
 ) -> Notebook:
-    shown = _Outputs(own_images)
+    shown = _Shown(own_images)
     cells = [_notes(record)] if record.notes or record.flags else []
     for cell in repaired["cells"]:
-        own = "warpbook" in cell["metadata"]
         plain = {"cell_type": cell["cell_type"], "id": cell["id"], "metadata": cell["metadata"]}
         if cell["cell_type"] != "code":
-            cells.append(plain | {"cell_type": "markdown", "source": _prose(cell, own_images if own else lab_images)})
+            source = shown.prose(cell) if is_own(cell) else _lesson(cell, lab_images)
+            cells.append(plain | {"cell_type": "markdown", "source": source})
             continue
         if role(cell) == "check":
             results = _verdict(cell, record)
         else:
-            results = shown.of(outputs.get(cell["id"]), cell["outputs"])
+            results = shown.outputs(outputs.get(cell["id"]), cell["outputs"])
         cells.append(plain | {"source": cell["source"], "outputs": results, "execution_count": None})
     metadata = repaired["metadata"]
     stamped = metadata | {"warpbook": metadata["warpbook"] | {"record": record.fingerprint()}}
@@ -49,16 +58,12 @@ def _notes(record: Record) -> Cell:
     return {"cell_type": "markdown", "id": NOTES_CELL, "metadata": {}, "source": source}
 
 
-def _prose(cell: Cell, images: Images) -> str:
-    source: str = cell["source"]
-    own = "warpbook" in cell["metadata"]
-    if role(cell) == "written" and not own:
-        return source  # the stub, which nbgrader knows by its checksum
-    if cell["cell_type"] == "raw" or (own and len(source) > _LONGEST_MARKUP and "data:image/" not in source):
-        return as_markdown(pre(source))
-    bundles = cell.get("attachments", {})
-    attachments = {name: image for name, bundle in bundles.items() if (image := _image(bundle))}
-    return as_markdown(clean(from_markdown(source) if own else from_lesson(source), images, attachments))
+def _lesson(cell: Cell, images: Images) -> str:
+    if role(cell) == "written":
+        return str(cell["source"])  # the stub, which nbgrader knows by its checksum
+    return as_markdown(
+        pre(cell["source"]) if cell["cell_type"] == "raw" else clean(from_lesson(cell["source"]), images)
+    )
 
 
 def _verdict(cell: Cell, record: Record) -> list[Output]:
@@ -69,11 +74,21 @@ def _verdict(cell: Cell, record: Record) -> list[Output]:
     return [_display({"text/html": as_html(verdict), "text/plain": as_text(verdict)}), result]
 
 
-class _Outputs:
+class _Shown:
+    """A student's text and outputs, within the room that one notebook has for them."""
+
     def __init__(self, images: Images) -> None:
         self._images, self._room = images, _TEXT_ROOM
+        self._markup_room = {"prose": MOST_TYPED, "outputs": MOST_TYPED}
 
-    def of(self, fresh: list[Output] | None, submitted: list[Any]) -> list[Output]:
+    def prose(self, cell: Cell) -> str:
+        source = cell["source"]
+        if cell["cell_type"] == "raw" or not self._may_lay_out(source, "prose"):
+            return as_markdown(pre(source))
+        attachments = {name: image for name, bundle in cell.get("attachments", {}).items() if (image := _image(bundle))}
+        return as_markdown(clean(from_markdown(source), self._images, attachments))
+
+    def outputs(self, fresh: list[Output] | None, submitted: list[Any]) -> list[Output]:
         """What a cell gave in grading, and the figures that it gave the student alone, such as on their GPU."""
         submitted = [output for output in submitted if isinstance(output, dict)]
         if fresh is not None:
@@ -105,11 +120,18 @@ class _Outputs:
             return None
         if (image := _image(data)) and (address := self._images.admit(image)):
             return _display({"text/html": f'<img src="{address}" alt="A figure">'})
-        markup = text(data.get("text/html")) or from_markdown(text(data.get("text/markdown"))[:_LONGEST_TEXT])
-        if markup and len(markup) < min(_LONGEST_MARKUP, self._room) and "<svg" not in markup:
-            self._room -= len(markup)
-            return _display({"text/html": clean(markup, self._images)})
+        markup, prose = text(data.get("text/html")), text(data.get("text/markdown"))
+        if (markup or prose) and "<svg" not in markup and self._may_lay_out(markup or prose, "outputs"):
+            return _display({"text/html": clean(markup or from_markdown(prose), self._images)})
         return _display({"text/plain": self._cut(data.get("text/plain"))}) if "text/plain" in data else None
+
+    def _may_lay_out(self, markup: str, kind: str) -> bool:
+        """Parsers are slow on text that is made to be, so they get only so much. Inline images cost them little."""
+        size = len(DATA_URI.sub("", markup))
+        if size > self._markup_room[kind]:
+            return False
+        self._markup_room[kind] -= size
+        return True
 
     def _cut(self, value: Any) -> str:
         whole = text(value)

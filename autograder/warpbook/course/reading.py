@@ -17,7 +17,7 @@ MAX_CONTAINERS = 500_000  # JSON lists and objects
 MAX_CELLS = 2_000
 MAX_SOURCE = 2 << 20  # characters, in all cells together
 
-_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{},'))
 _CHUNK = 1 << 20
 
 
@@ -109,20 +109,23 @@ def _parse(data: bytes) -> Any:
 
 
 def _refuse_huge_structure(data: bytes) -> None:
-    """Count brackets outside strings, before a parser spends time and memory on them."""
+    """Count brackets and commas outside strings, before a parser spends time and memory on them."""
     marks = data.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_STRUCTURE)
-    quoted, depth, containers = False, 0, 0
+    quoted, depth, containers, entries = False, 0, 0, 0
     for start in range(0, len(marks), _CHUNK):
         chunk = np.frombuffer(marks[start : start + _CHUNK], np.uint8)
         quotes = chunk == ord('"')
         inside = np.logical_xor.accumulate(quotes) ^ quoted
-        brackets = chunk[~inside & ~quotes]
-        opens = (brackets == ord("[")) | (brackets == ord("{"))
-        depths = depth + np.cumsum(np.where(opens, 1, -1))
+        syntax = chunk[~inside & ~quotes]
+        opens, commas = (syntax == ord("[")) | (syntax == ord("{")), syntax == ord(",")
+        depths = depth + np.cumsum(2 * opens.view(np.int8) + commas - 1, dtype=np.int32)
         if depths.max(initial=0) > MAX_DEPTH:
             raise Unreadable(f"is nested deeper than the limit of {MAX_DEPTH} levels")
         quoted, depth = bool(inside[-1]), int(depths[-1]) if len(depths) else depth
-        containers += int(opens.sum())
+        entries += np.count_nonzero(commas & (depths == 2))  # between cells, and between the few keys of the metadata
+        if entries > 2 * MAX_CELLS:
+            raise Unreadable(f"has more cells than the limit of {MAX_CELLS:,}")
+        containers += np.count_nonzero(opens)
         if containers > MAX_CONTAINERS:
             raise Unreadable(f"has more lists and objects than the limit of {MAX_CONTAINERS:,}; clear its outputs")
 
