@@ -9,7 +9,7 @@ ATTRIBUTES = frozenset(
     "__attribute__ __launch_bounds__ __maxnreg__ __cluster_dims__ __declspec alignas decltype noexcept __typeof__".split()
 )
 QUALIFIERS = frozenset("const volatile __restrict__ __restrict struct class union enum typename register".split())
-_BUILT_IN = frozenset("void bool char short int long float double signed unsigned auto".split())
+BUILT_IN = frozenset("void bool char short int long float double signed unsigned auto".split())
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ def _declarator(tokens: Tokens, start: int, end: int) -> Declarator:
         elif text in ("[", "(", "{", "="):
             stop = text
             break
-        elif text in ("*", "&", ">", "::") or text in _BUILT_IN:
+        elif text in ("*", "&", ">", "::") or text in BUILT_IN:
             name, typed, pointer = None, text != "::", pointer or text == "*"
         elif is_name(text):
             name, typed = index if typed or tokens.at(start - 1) == "," else None, True

@@ -52,16 +52,20 @@ def _runtime(compiler: Compiler, name: str) -> Path:
 
 
 def build_cuda(unit: Unit, folder: Path) -> None:
-    plain = rewrite.translate(unit, watched=False) + _entry_table(unit)
+    plain = rewrite.translate(unit) + _entry_table(unit)
     (folder / f"{FAST}.cpp").write_text(plain, encoding="utf-8")
-    try:
-        (folder / f"{CHECKED}.cpp").write_text(
-            rewrite.translate(unit, watched=True) + _entry_table(unit), encoding="utf-8"
-        )
-        _build(unit.source, folder, CHECKED)
-    except CompileError:  # a goto cannot jump past what watches loops and local arrays, so do without
-        (folder / f"{CHECKED}.cpp").write_text(plain, encoding="utf-8")
-        _build(unit.source, folder, CHECKED)
+    is_gcc = toolchain.find_compiler().kind == "gcc"
+    # What the checker adds does not fit all code: a goto cannot jump past a watch, say. Then it does with less.
+    attempts = dict.fromkeys([(True, is_gcc), (False, is_gcc), (False, False)])
+    for watched, expose_copies in attempts:
+        text = rewrite.translate(unit, watched, expose_copies) + _entry_table(unit)
+        (folder / f"{CHECKED}.cpp").write_text(text, encoding="utf-8")
+        try:
+            _build(unit.source, folder, CHECKED)
+            return
+        except CompileError:
+            if not (watched or expose_copies):
+                raise
 
 
 def build_cpp(unit: Unit, folder: Path) -> tuple[str, ...]:

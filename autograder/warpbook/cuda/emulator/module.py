@@ -58,8 +58,9 @@ class Module:
         seconds: float,
         trace: bool = False,
         trace_block: Dim3 | None = None,
+        trace_warp: int | None = None,
     ) -> Report:
-        """Run to the end, or raise KernelFault. With `trace_block`, that block is checked, and it alone is traced."""
+        """Run to the end, or raise KernelFault. `trace_block` and `trace_warp` narrow a trace, which has a limit."""
         signature = self._signature(name, grid, block, args)
         regions, views, arguments = _lay_out(signature, args)
         regions += [Region(memory, True, symbol) for symbol, memory in self._symbols.items()]
@@ -76,6 +77,7 @@ class Module:
             budget=SAMPLE_BUDGET[self.source.language],
             trace_limit=TRACE_LIMIT * trace,
             trace_block=x + grid[0] * (y + grid[1] * z),
+            trace_warp=-1 if trace_warp is None else trace_warp,
             fenced=self._compiled.fenced,
         )
 

@@ -50,6 +50,7 @@ class Job:
     budget: int = 0
     trace_limit: int = 0
     trace_block: int = -1
+    trace_warp: int = -1
     fenced: bool = False
     blocks_done: tuple[int, ...] = ()
 
@@ -112,7 +113,7 @@ def copy_back(placements: Sequence[Placement]) -> None:
 
 
 def run_job(program: Path, job: Job, placements: Sequence[Placement]) -> Outcome:
-    numbers = [job.budget, job.trace_limit, job.trace_block, job.fenced, job.entry, job.shared_bytes]
+    numbers = [job.budget, job.trace_limit, job.trace_block, job.trace_warp, job.fenced, job.entry, job.shared_bytes]
     numbers += [*job.grid, *job.block, len(placements)]
     for placement in placements:
         region, symbol = placement.region, placement.region.symbol.encode()

@@ -26,10 +26,10 @@
 #define ULLONG_MAX 18446744073709551615ULL
 
 // Constant expressions, so that they can initialise a constexpr or __constant__ variable.
-#define INFINITY (__builtin_huge_valf())
-#define NAN (__builtin_nanf(""))
+#define INFINITY (__builtin_bit_cast(float, 0x7f800000))
+#define NAN (__builtin_bit_cast(float, 0x7fffffff))
 #define HUGE_VALF INFINITY
-#define HUGE_VAL (__builtin_huge_val())
+#define HUGE_VAL ((double)INFINITY)
 
 #define M_E 2.7182818284590452354
 #define M_LOG2E 1.4426950408889634074

@@ -4,13 +4,13 @@
 typedef signed char int8_t;
 typedef short int16_t;
 typedef int int32_t;
-typedef long int64_t;
-typedef long intptr_t;
+typedef long long int64_t;
+typedef long long intptr_t;
 typedef unsigned char uint8_t;
 typedef unsigned short uint16_t;
 typedef unsigned int uint32_t;
-typedef unsigned long uint64_t;
-typedef unsigned long uintptr_t;
+typedef unsigned long long uint64_t;
+typedef unsigned long long uintptr_t;
 
 namespace std {
 using ::int8_t; using ::int16_t; using ::int32_t; using ::int64_t; using ::intptr_t;
@@ -27,7 +27,7 @@ using ::size_t;
 #define INT32_MAX INT_MAX
 #define INT32_MIN INT_MIN
 #define UINT32_MAX UINT_MAX
-#define INT64_MAX LONG_MAX
-#define INT64_MIN LONG_MIN
-#define UINT64_MAX ULONG_MAX
+#define INT64_MAX LLONG_MAX
+#define INT64_MIN LLONG_MIN
+#define UINT64_MAX ULLONG_MAX
 #define SIZE_MAX ULONG_MAX

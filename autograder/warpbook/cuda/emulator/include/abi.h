@@ -35,6 +35,10 @@ void multiply(Product product, int line);
 void agree_on_tile(const void* pointer, unsigned stride_bytes, int line);
 void load_matrices(unsigned* registers, int count, bool transposed, unsigned row_address, int line);
 
+// For an access that the instrumented code could not make in one piece. `site` tells one from the next.
+void announce_access(const void* pointer, int bytes, Op op, int site);
+void move_unchecked(void* to, const void* from, int bytes);
+
 void copy_async(void* to, const void* from, int bytes, int bytes_read);
 void commit_copies();
 void await_copies(int groups_left);
@@ -53,6 +57,10 @@ int print(const char* format, ...);
 
 unsigned short to_half(double value);
 float from_half(unsigned short bits);
+unsigned short to_bfloat16(double value);
+float from_bfloat16(unsigned short bits);
+float round_to_tf32(float value);
+float cut_to_tf32(float value);  // as the tensor cores do with a float that was not rounded first
 
 // Put around each loop of checked code, so that lanes are matched by iteration even when some skip one.
 struct Loop {

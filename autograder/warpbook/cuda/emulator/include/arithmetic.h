@@ -93,7 +93,6 @@ inline float __powf(float x, float y) { return powf(x, y); }
 inline void __sincosf(float x, float* sine, float* cosine) { sincosf(x, sine, cosine); }
 inline float __fdividef(float x, float y) { return x / y; }
 inline float fdividef(float x, float y) { return x / y; }
-inline float __saturatef(float x) { return x > 0 ? (x < 1 ? x : 1) : 0; }
 inline float __frsqrt_rn(float x) { return rsqrtf(x); }
 inline float __fmaf_rn(float a, float b, float c) { return fmaf(a, b, c); }
 inline double __fma_rn(double a, double b, double c) { return fma(a, b, c); }
@@ -109,6 +108,17 @@ EMU_ROUNDED(float, f) EMU_ROUNDED(double, d)
 }  // namespace emu_math
 
 namespace emu {
+
+#ifdef EMU_CHECKED
+inline void count_half() { tally(HALF_OPS); }
+inline void count_half2() { tally(HALF2_OPS); }
+#else
+inline void count_half() {}
+inline void count_half2() {}
+#endif
+
+inline double unit_interval(double x) { return x > 0 ? (x < 1 ? x : 1) : 0; }
+
 // A GPU's conversions saturate, and take a NaN to 0.
 template <class T> T saturated(double x) {
   constexpr bool is_signed = T(-1) < 0;
@@ -128,6 +138,7 @@ template <class T> T saturated(double x) {
   inline double __##name##2double_rn(T x) { return x; }
 EMU_CONVERSIONS(int, int) EMU_CONVERSIONS(uint, unsigned) EMU_CONVERSIONS(ll, long long)
 EMU_CONVERSIONS(ull, unsigned long long)
+inline float __saturatef(float x) { return emu::unit_interval(x); }
 inline float __double2float_rn(double x) { return x; }
 
 #define EMU_REINTERPRET(name, From, To) inline To name(From x) { return __builtin_bit_cast(To, x); }

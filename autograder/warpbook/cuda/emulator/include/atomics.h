@@ -18,7 +18,7 @@ template <class T, class Change> T atomic(T* pointer, Change change) {
 // For the atomics that locks and flags are made of: a thread that keeps changing nothing lets the others run.
 template <class T, class Change> T polling_atomic(T* pointer, Change change) {
   T old = atomic(pointer, change);
-  if constexpr (element_of<T> >> 8 != 'f')
+  if constexpr (!__is_class(T) && element_of<T> >> 8 != 'f')
     if (old == change(old)) poll(pointer);
   return old;
 }
@@ -26,7 +26,7 @@ template <class T, class Change> T polling_atomic(T* pointer, Change change) {
 }  // namespace emu
 
 #define EMU_ATOMIC_AS(name, kind, result) \
-  template <class T> T name(T* pointer, emu::Same<T> v) { return emu::kind(pointer, [v](T old) -> T { return result; }); }
+  template <class T> T name(T* pointer, const emu::Same<T>& given) { return emu::kind(pointer, [v = given](T old) -> T { return result; }); }
 #define EMU_ATOMICS(scope)                                                                \
   EMU_ATOMIC_AS(atomicAdd##scope, polling_atomic, old + v)                                \
   EMU_ATOMIC_AS(atomicSub##scope, atomic, old - v)                                        \

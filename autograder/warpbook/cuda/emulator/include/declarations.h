@@ -6,11 +6,9 @@ namespace emu {
 template <class T> struct Identity { using type = T; };
 template <class T> using Same = typename Identity<T>::type;  // a parameter that takes no part in deduction
 
-template <class To, class From> To bits_as(From from) {
-  static_assert(sizeof(To) == sizeof(From));
-  union { From from; To to; } both = {from};
-  return both.to;
-}
+// Makes a value pass through a temporary: see copies.py.
+template <class T> struct Held { T value; };
+template <class T> Held(T) -> Held<T>;
 
 constexpr Shape outer_dimension(long extent, Shape inner) {
   Shape shape = inner;

@@ -41,7 +41,8 @@ inline void __syncwarp(unsigned mask = ~0u, EMU_LINE) { emu::sync_warp(mask, lin
 inline unsigned __activemask(EMU_LINE) { return emu::active_mask(line); }
 
 #define EMU_SHUFFLE(name, how)                                                                     \
-  template <class T> T name(unsigned mask, T value, int operand, int width = 32, EMU_LINE) { \
+  template <class T> auto name(unsigned mask, const T& given, int operand, int width = 32, EMU_LINE) { \
+    auto value = given;                                                                            \
     return emu::shuffled(mask, value, emu::how, operand, width, line);                             \
   }
 EMU_SHUFFLE(__shfl_sync, FROM_LANE) EMU_SHUFFLE(__shfl_up_sync, FROM_BELOW)

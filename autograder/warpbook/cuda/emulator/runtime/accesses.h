@@ -101,6 +101,13 @@ static void on_range(char* pointer, long bytes, Op op, void* caller) {
   if (checking) check_access(*region, pointer, piece, bytes / piece, op, (uintptr_t)caller, user_line(caller));
 }
 
+void announce_access(const void* pointer, int bytes, Op op, int site) {
+  Region* region = region_at(pointer);
+  if (checking && region) check_access(*region, (char*)pointer, bytes, 1, op, site, history->position.line);
+}
+
+void move_unchecked(void* to, const void* from, int bytes) { memcpy(to, from, bytes); }
+
 // ---- atomics and fences ----
 
 static bool checking_after_atomic;

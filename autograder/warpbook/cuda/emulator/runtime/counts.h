@@ -100,6 +100,7 @@ static int count_conflicts(const Request& request) {
 
 static void trace(const Request& request, int first_thread) {
   if (job.trace_block >= 0 && job.trace_block != block_id) return;
+  if (job.trace_warp >= 0 && job.trace_warp != first_thread / 32) return;
   if (accesses_traced <= job.trace_limit) accesses_traced += __builtin_popcount(request.lanes);
   if (accesses_traced > job.trace_limit) return;
   begin_record("request"), field("block", block_id), field("line", request.line), field("region", request.region);

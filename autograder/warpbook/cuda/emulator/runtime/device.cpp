@@ -1,6 +1,6 @@
 // The runtime of CUDA sources. It is linked with each into a program that runs one launch, and is never instrumented.
-#include <math.h>
 #include "collectives.h"
+#include "formats.h"
 #include "hooks.h"
 
 namespace emu {
@@ -80,25 +80,6 @@ void trap(int line) { begin_fault("trap", line), end_last_record(); }
 unsigned long long ticks() {
   static unsigned long long now;
   return now += 16;
-}
-
-unsigned short to_half(double value) {
-  uint64_t bits = __builtin_bit_cast(uint64_t, value);
-  unsigned sign = bits >> 48 & 0x8000;
-  double size = fabs(value);
-  if (size != size) return 0x7fff;
-  if (size >= 65520) return sign | 0x7c00;
-  int exponent = size < 0x1p-14 ? -14 : (int)(bits >> 52 & 0x7ff) - 1023;
-  // Adding 2^52 units in the last place of a half leaves the rounded count of those units in the low bits.
-  double shifted = size + __builtin_bit_cast(double, (uint64_t)(exponent + 42 + 1023) << 52);
-  return sign | (((exponent + 14) << 10) + (__builtin_bit_cast(uint64_t, shifted) & 0xfff));
-}
-
-float from_half(unsigned short bits) {
-  unsigned exponent = bits >> 10 & 31, fraction = bits & 1023;
-  float size = exponent == 0 ? fraction * 0x1p-24f
-                             : __builtin_bit_cast(float, (exponent == 31 ? 255 : exponent + 112) << 23 | fraction << 13);
-  return __builtin_bit_cast(float, __builtin_bit_cast(unsigned, size) | (unsigned)(bits >> 15) << 31);
 }
 
 }  // namespace emu

@@ -50,7 +50,8 @@ constexpr int FRAME_WORDS = 20, RETURN_WORD = 11;
 namespace emu {
 
 constexpr int MAX_THREADS = 1024;
-constexpr long STACK_BYTES = 1 << 20, GUARD_BYTES = 64 << 10;  // the guard is the low end of the stack
+// CUDA allows a thread 512 KB. The rest of a stack, its low end, is a guard.
+constexpr long STACK_BYTES = 1 << 20, USABLE_BYTES = 576 << 10, GUARD_BYTES = STACK_BYTES - USABLE_BYTES;
 
 struct Fiber { void** stack_pointer; char* stack; Fiber* next_idle; };
 
@@ -59,10 +60,10 @@ static int fiber_count;
 
 static Fiber* take_fiber(void (*body)()) {
   if (Fiber* idle = idle_fibers) return idle_fibers = idle->next_idle, idle;
-  static char* stacks = (char*)reserve(MAX_THREADS * STACK_BYTES);
+  static char* stacks = (char*)reserve(MAX_THREADS * STACK_BYTES, PROT_NONE);
   Fiber* fiber = &fibers[fiber_count];
   fiber->stack = stacks + fiber_count++ * STACK_BYTES;
-  mprotect(fiber->stack, GUARD_BYTES, PROT_NONE);
+  if (mprotect(fiber->stack + GUARD_BYTES, USABLE_BYTES, PROT_READ | PROT_WRITE)) refuse("no memory is left");
   char* top = fiber->stack + STACK_BYTES - fiber_count % 16 * 192;  // spreads the stacks over the cache's sets
   fiber->stack_pointer = (void**)top - FRAME_WORDS;
   fiber->stack_pointer[RETURN_WORD] = (void*)body;

@@ -21,14 +21,17 @@ static bool block_listened;
 static bool race_found, shared_fault_found;
 
 static Cell* new_cells(long count) {
-  static char* pool = (char*)reserve(SHADOW_LIMIT);
-  static long used;
-  if (used + count * (long)sizeof(Cell) > SHADOW_LIMIT) {
-    if (first_time("shadow_full", 0)) begin_record("shadow_full"), end_record();
-    return nullptr;
+  constexpr long CHUNK_CELLS = 1 << 18;
+  static Cell* chunk;
+  static long cells_left, bytes_taken;
+  if (cells_left < count) {
+    if (bytes_taken >= SHADOW_LIMIT) {
+      if (first_time("shadow_full", 0)) begin_record("shadow_full"), end_record();
+      return nullptr;
+    }
+    chunk = (Cell*)reserve(CHUNK_CELLS * sizeof(Cell)), cells_left = CHUNK_CELLS, bytes_taken += CHUNK_CELLS * sizeof(Cell);
   }
-  used += count * sizeof(Cell);
-  return (Cell*)(pool + used) - count;
+  return chunk + (cells_left -= count);
 }
 
 static bool refine(ShadowPage& page, int shift) {
@@ -86,11 +89,10 @@ static void race_record(const char* kind, Region& region, long offset, const Cel
 __attribute__((noinline)) static void conflict(Region& region, long offset, const Cell& cell, Access old, Access now) {
   if (old.op == ATOMIC && now.op == ATOMIC) return;
   if ((old.op == ATOMIC || is_volatile(old)) && (now.op == ATOMIC || is_volatile(now))) {
-    if (job.fenced || region.space == GLOBAL || region.bytes <= 8) return;  // a flag
-    if (old.thread / 32 == now.thread / 32) {
-      if (first_time("lockstep", 0)) begin_fault("lockstep", now.line), place_fields(region, offset), end_record();
-      return;
-    }
+    if (region.space == GLOBAL || region.bytes <= 8) return;  // a flag
+    bool one_warp = old.thread / 32 == now.thread / 32;
+    if (one_warp && first_time("lockstep", 0)) begin_fault("lockstep", now.line), place_fields(region, offset), end_record();
+    if (one_warp || job.fenced) return;
   }
   if ((old.op == LOAD && now.op == ATOMIC) || (old.op == ATOMIC && now.op == LOAD)) {
     // Harmless if the load only looks before an atomic of its own, as in a compare-and-swap loop. Python decides.

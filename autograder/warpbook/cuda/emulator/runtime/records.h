@@ -55,8 +55,8 @@ static void end_record() { emit("}"); }
 }
 
 // Zeroed, and free until it is touched.
-static void* reserve(size_t bytes) {
-  void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON | MAP_NORESERVE, -1, 0);
+static void* reserve(size_t bytes, int access = PROT_READ | PROT_WRITE) {
+  void* memory = mmap(nullptr, bytes, access, MAP_PRIVATE | MAP_ANON | MAP_NORESERVE, -1, 0);
   if (memory == MAP_FAILED) refuse("no memory is left");
   return memory;
 }

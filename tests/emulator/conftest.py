@@ -1,0 +1,42 @@
+import shutil
+from pathlib import Path
+
+import pytest
+
+from warpbook.cuda import nvrtc
+from warpbook.cuda.emulator import process
+
+CROSS_COMPILER, CROSS_ROOT = "aarch64-linux-gnu-g++", "/usr/aarch64-linux-gnu"
+
+
+def pytest_generate_tests(metafunc):
+    if "compiler" in metafunc.fixturenames:
+        names = ["arm64"] if "arm64" in metafunc.config.option.keyword else ["g++", "clang++"]
+        metafunc.parametrize("compiler", names, indirect=True)
+
+
+@pytest.fixture
+def compiler(request, monkeypatch):
+    """Each compiler in turn or, with `-k arm64`, a cross compiler under QEMU."""
+    name = request.param
+    if name == "arm64":
+        if not (shutil.which("qemu-aarch64") and Path(CROSS_ROOT).is_dir()):
+            pytest.skip("needs qemu-user and g++-aarch64-linux-gnu")
+        monkeypatch.setattr(process, "RUNNER", ("qemu-aarch64", "-L", CROSS_ROOT))
+        name = CROSS_COMPILER
+    if not shutil.which(name):
+        pytest.skip(f"needs {name}")
+    monkeypatch.setenv("CXX", name)
+
+
+@pytest.fixture
+def with_nvrtc():
+    if reason := nvrtc.unavailable():
+        pytest.skip(reason)
+
+
+@pytest.fixture
+def without_nvrtc(monkeypatch):
+    monkeypatch.setattr(nvrtc, "installation", lambda: None)
+    monkeypatch.setattr(nvrtc, "identity", tuple)
+    monkeypatch.setattr(nvrtc, "unavailable", lambda: "NVRTC is hidden from this test")
