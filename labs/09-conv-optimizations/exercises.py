@@ -7,7 +7,7 @@ visible cases alone, so grading never finds a technique missing that a student's
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -335,7 +335,7 @@ SHAPES = [
     Case("many small images, and a filter of one weight", shape(13, 2, 17, 3, 4, 1), values="ties"),
     Case("layer 1", layer(1, 1)),
 ]
-HIDDEN_SHAPES = ["a wide image of odd sizes", "a tall image of odd sizes", "many channels and filters", "many images"]
+KINDS = ["a wide image of odd sizes", "a tall image of odd sizes", "many channels and filters", "many images"]
 CHUNKS = Case("a last chunk that is not full", shape(13, 2, 3, 20, 20, 5) | {"chunk": 3}, require=works_in_chunks)
 ONE_FILTER = Case("one filter", shape(1, 4, 1, 38, 38, 7), require=unrolls_into_shared_memory)
 
@@ -344,6 +344,7 @@ CONVOLUTION = {
     "oracle": convolution,
     "tolerance": SumOfProducts(terms=taps),
     "limits": LIMITS,
+    "hidden_kinds": KINDS,
     "mistakes": {
         "the convolution with a flipped filter": lambda x, w, **_: convolution(x, w[:, :, ::-1, ::-1]),
         "the convolution with a transposed filter": lambda x, w, **_: convolution(x, w.swapaxes(2, 3)),
@@ -356,34 +357,32 @@ CONVOLUTION = {
 }
 
 
-def technique(
-    name: str, requirement: Requirement, hint: str, more: Sequence[Case] = (), **changes: Any
-) -> KernelExercise:
-    cases = [Case("the technique", EVEN, require=requirement), *SHAPES, *more]
-    given = CONVOLUTION | {"cases": cases, "hidden_kinds": HIDDEN_SHAPES}
-    return KernelExercise(name=name, hint=hint, **given | changes)
+def fitting(cases: Sequence[Case], tolerance: object) -> list[Case]:
+    """Products of "wide" values overflow an FP16 sum."""
+    return [replace(case, values="normal") if isinstance(tolerance, HalfSums) else case for case in cases]
 
 
-def in_chunks(name: str, requirement: Requirement, hint: str, **changes: Any) -> KernelExercise:
-    limits, kinds = LIMITS | {"chunk": (1, 10_000)}, [*HIDDEN_SHAPES, "another chunk size"]
-    return technique(name, requirement, hint, [CHUNKS], limits=limits, hidden_kinds=kinds, **changes)
+def technique(name: str, require: Requirement, hint: str, more: Sequence[Case] = (), **changes: Any) -> KernelExercise:
+    cases = fitting([Case("the technique", EVEN, require=require), *SHAPES, *more], changes.get("tolerance"))
+    return KernelExercise(name=name, hint=hint, cases=cases, **CONVOLUTION | changes)
 
 
-def for_the_layers(name: str, requirement: Requirement | None, hint: str, **changes: Any) -> KernelExercise:
-    cases = [Case(f"layer {number}", layer(number, 1), require=requirement) for number in (2, 1)]
+def for_the_layers(name: str, require: Requirement | None, hint: str, **changes: Any) -> KernelExercise:
+    cases = [Case(f"layer {number}", layer(number, 1), require=require) for number in (2, 1)]
     kinds = ["layer 1 on several images", "layer 2 on several images"]
-    return KernelExercise(name=name, hint=hint, cases=cases, hidden_kinds=kinds, **CONVOLUTION | changes)
+    return KernelExercise(name=name, hint=hint, cases=cases, **CONVOLUTION | {"hidden_kinds": kinds} | changes)
 
 
 FP16_OPERANDS, FP16_SUMS = SumOfProducts(taps, "fp16"), HalfSums(taps, "fp16")
+IN_CHUNKS = {"more": [CHUNKS], "limits": LIMITS | {"chunk": (1, 10_000)}, "hidden_kinds": [*KINDS, "another chunk"]}
 ANYTHING = {"launch", "copy", "gemm"}
 
 # Of techniques that all pass, the first six count. The two that the marker must confirm come last.
 TECHNIQUES = [
     technique("conv_tiled", uses_tiles, "The patch is k - 1 wider and higher than the tile. Guard its loads too."),
     technique("conv_constant", uses_constant_memory, "Call cuda.copy_to_symbol inside the launch function."),
-    in_chunks("conv_im2col", uses_im2col_and_tiles, "Compare your unrolled matrix with NumPy's before you multiply."),
-    in_chunks("conv_cublas", uses_cublas, "cuBLAS sees each matrix transposed: swap the two.", allow=ANYTHING),
+    technique("conv_im2col", uses_im2col_and_tiles, "Test the two kernels apart, on tiny arrays.", **IN_CHUNKS),
+    technique("conv_cublas", uses_cublas, "cuBLAS sees each matrix transposed.", allow=ANYTHING, **IN_CHUNKS),
     technique("conv_fused", uses_fusion, "Fill tiles with zeros past the last tap and the last pixel.", [ONE_FILTER]),
     technique("conv_registers", uses_registers, "Clamp the loads of outputs past the edge, and guard their stores."),
     technique("conv_tree", uses_a_tree, "A thread with no channel contributes 0, and still goes to every barrier."),
@@ -393,16 +392,8 @@ TECHNIQUES = [
     technique("conv_unrolled", uses_restrict, "Keep a path for the filter sizes that you do not unroll."),
     for_the_layers("conv_layers", knows_its_layer, "The grid and the kernel must agree on what a thread computes."),
 ]
-
 own = for_the_layers("conv_own", None, "This bonus may be left out.", tolerance=FP16_SUMS, allow=ANYTHING)
-
-best_six = BestOf(
-    name="best_six",
-    of=[each.name for each in TECHNIQUES],
-    count=6,
-    hint="A technique counts once its own check, further up, has been run and passes.",
-)
-
+best_six = BestOf(name="best_six", of=[each.name for each in TECHNIQUES], count=6, hint="Run the checks above first.")
 budget = Question(name="budget", hint="An image has 16 * 34 * 34 outputs, each of 4 * 7 * 7 taps. A float is 4 bytes.")
 
 EXERCISES = [budget, *TECHNIQUES, own, best_six]

@@ -1,6 +1,6 @@
 """The hidden cases of lab 09, and the answers to its question."""
 
-from exercises import TECHNIQUES, layer, shape
+from exercises import TECHNIQUES, fitting, layer, shape
 
 from warpbook.judge import Case, Hidden
 
@@ -17,8 +17,9 @@ SHAPES = [
     Case("many channels and filters", shape(2, range(6, 11), range(17, 21), range(9, 11), range(11, 13), range(7, 10))),
     Case("many images", shape(range(11, 18), range(1, 4), range(1, 7), range(3, 7), range(3, 7), range(1, 4))),
 ]
-CHUNKS = Case("another chunk size", shape(11, 3, range(2, 6), 8, 9, 3) | {"chunk": range(2, 6)})
+CHUNKS = Case("another chunk", shape(11, 3, range(2, 6), 8, 9, 3) | {"chunk": range(2, 6)})
 LAYERS = [Case("layer 1 on several images", layer(1, 3)), Case("layer 2 on several images", layer(2, 2))]
+CASES = [*SHAPES, CHUNKS, *LAYERS]
 
 HIDDEN = {
     "budget": Hidden(
@@ -32,6 +33,6 @@ HIDDEN = {
     ),
     "conv_own": Hidden(cases=LAYERS),
 } | {
-    each.name: Hidden(cases=[case for case in (*SHAPES, CHUNKS, *LAYERS) if case.kind in each.hidden_kinds])
+    each.name: Hidden(cases=fitting([case for case in CASES if case.kind in each.hidden_kinds], each.tolerance))
     for each in TECHNIQUES
 }
