@@ -11,7 +11,7 @@ from warpbook.notebook.ladder.rungs import BASELINE, LOADS, Counted, Timings
 
 _BLUE, _ORANGE, _GREEN, _GREY, _INK = "#3b7dbf", "#e08a1e", "#3a9a63", "#8a94a0", "#1f2933"
 _ROOFS = ("--", ":")  # the line of each precision
-_LABEL_GAP = 0.045  # of the roofline's height
+_LABEL_GAP = 0.036  # of the roofline's height
 
 
 def time_bars(timings: Timings) -> None:
@@ -59,7 +59,7 @@ def roofline(timings: Timings) -> None:
     # Operations a millisecond, as TFLOP/s.
     rates = [{n: w.operations / times[n][i] / 1e9 for n in times} for i, w in enumerate(timings.work.values())]
     peaks = {precision: rate / 1e9 for precision, rate in timings.peak_rates.items()}
-    low, high = min(min(each.values()) for each in rates) / 2, 2 * max(peaks.values())
+    low, high = min(min(each.values()) for each in rates) / 10, 2 * max(peaks.values())
     for axis, work, achieved in zip(axes, timings.work.values(), rates, strict=True):
         intensity = work.operations / work.bytes_moved
         across = np.geomspace(intensity / 30, intensity * 50, 400)
@@ -67,10 +67,11 @@ def roofline(timings: Timings) -> None:
             roof = np.minimum(across * timings.bandwidth / 1e9, peak)
             axis.loglog(across, roof, color=_INK, linestyle=style, linewidth=1.2, label=f"roof, {precision}")
         axis.set(xlim=across[[0, -1]], ylim=(low, high), xlabel="operations per byte of input and output")
-        # The points stand in one column, so each label is pushed up until it clears the one below.
+        # The points stand in one column, so each label starts low, and is pushed up until it clears the one below.
         height = -1.0
         for name in sorted(achieved, key=achieved.__getitem__):
-            height = max(np.log(achieved[name] / low) / np.log(high / low) - 2 * _LABEL_GAP, height + _LABEL_GAP, 0.03)
+            level = np.log(achieved[name] / low) / np.log(high / low)
+            height = max(level - len(achieved) / 2 * _LABEL_GAP, height + _LABEL_GAP, 0.03)
             colour, point = _colour(name, timings), (intensity, achieved[name])
             line = {"arrowstyle": "-", "color": colour, "linewidth": 0.6, "relpos": (0, 0.5)}
             box = {"facecolor": "white", "edgecolor": "none", "pad": 1}

@@ -76,7 +76,7 @@ def counts_table(counted: Mapping[str, Mapping[str, Counted]]) -> pd.DataFrame:
     if not rows:
         return pd.DataFrame()
     table = pd.DataFrame(list(rows.values()), index=pd.MultiIndex.from_tuples(rows))
-    table.columns = pd.MultiIndex.from_tuples(list(table.columns))
+    table.columns = pd.MultiIndex.from_tuples(next(iter(rows.values())))
     return table.loc[:, table.any()]
 
 
