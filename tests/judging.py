@@ -12,7 +12,8 @@ LAB = Path(__file__).parent / "fixtures" / "91-judged"
 
 LINEAR = """
 #include <cuda_fp16.h>
-__global__ void linear_kernel(float* y, const float* x, const float* w, const float* b, int batch, int inputs, int outputs) {
+__global__ void linear_kernel(float* y, const float* x, const float* w, const float* b,
+                              int batch, int inputs, int outputs) {
     int row = blockIdx.x * 16 + threadIdx.y, col = blockIdx.y * 16 + threadIdx.x;
     if (row >= batch || col >= outputs) return;
     float sum = b[col];

@@ -78,7 +78,16 @@ accuracy = AccuracyExercise(
     name="accuracy", network="cnn", layers={"conv2d": conv2d_fast}, images=10, batch=10, hint=PASS_FIRST
 )
 
-timed = TimedExercise(name="conv2d_fast-gpu", of=conv2d_fast)
+
+def cudnn(y: object, x: object, w: object) -> None:
+    """cuDNN through PyTorch, with TF32 allowed: a mark in the ranking."""
+    import torch
+
+    torch.backends.cudnn.benchmark = torch.backends.cudnn.allow_tf32 = True
+    torch.nn.functional.conv2d(torch.from_dlpack(x), torch.from_dlpack(w))
+
+
+timed = TimedExercise(name="conv2d_fast-gpu", of=conv2d_fast, peers={"cuDNN": cudnn})
 
 full_accuracy = AccuracyExercise(
     name="accuracy-gpu", network="cnn", layers={"conv2d": conv2d_fast}, needs_gpu=True, hint=PASS_FIRST

@@ -8,9 +8,7 @@ from warpbook.judge.display import as_html, as_text
 from warpbook.notebook.magics import cpp_cell
 
 STORE = "y[row * outputs + col] = sum;"
-SHARED = {
-    "float sum = b[col];": "__shared__ float s[16][16]; s[row % 16][col % 16] = b[col]; float sum = s[row % 16][col % 16];"
-}
+SHARED = {"float sum = b[col];": "__shared__ float s[16][16]; float& sum = s[row % 16][col % 16]; sum = b[col];"}
 
 
 @pytest.fixture(scope="module")
@@ -49,11 +47,7 @@ def test_without_a_seed_no_hidden_case_runs_and_their_kinds_are_told():
         (lambda: linear({"y[row * outputs + col]": "y[col * batch + row]"}), 0, "the right answer, transposed"),
         (lambda: linear({"k < inputs": "k < inputs / 16 * 16"}), 0.25, "These shapes pass: batch=16"),
         (lambda: linear({"sum +=": "sum = __half2float(__float2half(sum)) +"}), 0, "looks like FP16 rounding"),
-        (
-            lambda: linear({STORE: STORE + "if (row + col == 0) *(float*)(b + 0) *= 1 + (outputs == 1 + 18);"}),
-            0,
-            "race",
-        ),
+        (lambda: linear({STORE: STORE + "y[0] = sum;"}), 0, "race"),
         (lambda: linear({"row >= batch || ": ""}), 0, "out-of-bounds"),
         (lambda: linear({"k++": "k += 0"}), 0, "timeout"),
         (lambda: linear({"sum = b": "sum = bias"}), 0, "bias"),
@@ -156,6 +150,15 @@ def test_what_the_emulator_lacks_is_judged_on_the_gpu_alone(device):
 def test_a_timed_check_is_pending_only_for_an_answer_that_may_pass(judge):
     assert verdict_of(judge, "linear-gpu", linear()).status == "needs-gpu"
     assert verdict_of(judge, "linear-gpu", linear({STORE: ""})).status == "fail"
+
+
+def test_a_limit_at_full_size_is_foreseen_without_a_gpu(judge):
+    def greedy(y, x, w, b):
+        cuda.empty((len(x), 12_000), "float32")
+        linear()(y, x, w, b)
+
+    verdict = verdict_of(judge, "linear-gpu", greedy)
+    assert verdict.status == "needs-gpu" and "bytes of scratch memory" in verdict.summary
 
 
 def test_cpp_answers(judge):

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from warpbook import __version__
-from warpbook.cli import check, demo, doctor, export, grade, init, lab, release
+from warpbook.cli import check, demo, doctor, export, grade, init, lab, ranking, release
 
 # Plain help: Rich's would double the time that --help takes.
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -18,6 +18,7 @@ app.command()(init.init)
 app.command()(release.release)
 app.command()(grade.grade)
 app.command()(export.export)
+app.command()(ranking.ranking)
 
 
 def _show_version(asked: bool) -> None:

@@ -10,6 +10,7 @@ from warpbook.course.finding import choose
 from warpbook.course.layout import Course
 from warpbook.course.markup import IMAGE_TYPES, Images
 from warpbook.course.presenting import present
+from warpbook.course.ranking import pseudonyms
 from warpbook.course.reading import Unreadable, text
 from warpbook.course.records import Basis, Edition, Record
 from warpbook.course.repair import Repaired
@@ -73,7 +74,7 @@ def assess(entry: Entry) -> Assessed:
         job=fingerprint,
         verdicts=_fuller(_storable(outcome.verdicts), entry.earlier, fingerprint),
         answers=_to_mark(choice.repaired),
-        notes=tuple(map(text, (*choice.notes, *outcome.notes))),
+        notes=tuple(map(text, (*choice.notes, *outcome.notes, *_ranked_as(terms, submission.student)))),
         flags=tuple(flags),
     )
     images = Images(edition.files), Images(edition.files | submission.images)
@@ -100,6 +101,11 @@ def job_for(
     )
     limits = limits or Limits()
     return Job(lab=lab, lab_files=files, cells=cells, seed=seed, limits=limits, sandbox=sandbox, private=private)
+
+
+def _ranked_as(terms: Terms, student: str) -> list[str]:
+    ranked = any(cell["id"] == pseudonyms.CELL for cell in terms.edition.scored)
+    return [f"In the ranking you are {pseudonyms.pseudonym(terms.seed, student)}."] * ranked
 
 
 def _fingerprint(job: Job) -> str:

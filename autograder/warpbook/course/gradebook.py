@@ -90,6 +90,15 @@ def save_grade(database: Database, edition: Edition, student: str, timestamp: da
     database.execute("INSERT OR REPLACE INTO warpbook_record VALUES (?, ?, ?, ?)", row)
 
 
+def set_manual_mark(database: Database, lab: str, student: str, cell: str, score: float, comment: str) -> None:
+    """As a marker would, for a submission that has been graded. Call it in a transaction."""
+    submitted, _ = database.execute(_SUBMISSION, {"lab": lab, "student": student}).fetchone()
+    values = {"submitted": submitted, "notebook": lab_rows(database, lab)[1], "cell": cell}
+    values |= {"score": score, "comment": comment}
+    database.execute(f"UPDATE grade SET manual_score = :score, needs_manual_grade = 0 WHERE {_THE_CELL}", values)
+    database.execute(f"UPDATE comment SET manual_comment = :comment WHERE {_THE_CELL}", values)
+
+
 def auto_score(cell: Cell, record: Record) -> float | None:
     """None where the points wait: for a GPU, for a marker, or for a notebook that can be read."""
     if record.problem or cell["id"] in record.answers:

@@ -7,6 +7,7 @@ from typing import Literal
 
 from pydantic import ValidationError
 
+from warpbook.course.ranking.rules import Rules
 from warpbook.errors import UsageError
 from warpbook.jobs.job import Limits
 from warpbook.model import Model
@@ -17,6 +18,7 @@ VERSION = 1
 class Settings(Model):
     version: Literal[1] = 1
     limits: Limits = Limits()
+    ranking: Rules = Rules()
 
 
 def read_settings(path: Path) -> Settings:

@@ -134,7 +134,7 @@ def _call(function: Any, question: Message) -> Message:
 
 
 def _value(value: Any, question: Message) -> Message:
-    if value is None or value is ...:
+    if all(part is None or part is ... for part in (value.values() if isinstance(value, Mapping) else [value])):
         raise Error("This question is not answered yet.")
     return Message({"digests": questions.digests(question.fields["question"], value)})
 

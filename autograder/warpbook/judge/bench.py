@@ -120,7 +120,7 @@ def _refusal(exercise: KernelExercise, plan: Plan) -> str | None:
     if plan.launches and "launch" not in exercise.allow:
         return "This exercise asks for a library call, so it does not allow a kernel of your own."
     if "copy" not in exercise.allow and any(isinstance(step, CopyStep) for step in plan.steps):
-        return "This exercise does not allow copying one array to another: move the data with your kernel."
+        return "This exercise does not allow copying one array to another."
     if not plan.launches and not plan.gemms:
         return f"Your function {'launched no kernel' if 'launch' in exercise.allow else 'made no call to cuBLAS'}."
     return None

@@ -49,7 +49,7 @@ def _poison_left(name: str, got: NDArray[Any], wrong: Mask, trial: Trial, rerun:
         return None
     again = rerun(_MARKER)[name]
     if (unwritten := poisoned & (again == _MARKER)).any():
-        advice = "Is the grid rounded up, and does every index cover its whole range, the batch included?"
+        advice = "Does every index cover its whole range, the batch included? A grid must be rounded up."
         return (
             f"{_count(unwritten, name)} never written{_region(name, unwritten)}. {'' if unwritten.all() else advice}",
             f"Some elements of {name} were never written.",
@@ -57,7 +57,7 @@ def _poison_left(name: str, got: NDArray[Any], wrong: Mask, trial: Trial, rerun:
     if (wrong & (again != got) & ~np.isnan(again)).any():
         message = (
             f"The result depends on what {name} held before the call, which may be anything. "
-            f"Add up in a local variable and assign it, or clear {name} first."
+            f"Assign to {name} rather than adding to it, or fill it first."
         )
         return message, message
     if poisoned.any() and got.dtype.kind == "f":

@@ -100,6 +100,7 @@ class CppExercise(KernelExercise):
 @dataclass(frozen=True, kw_only=True, eq=False)
 class TimedExercise(Exercise):
     of: KernelExercise
+    peers: Mapping[str, Callable[..., object]] = field(default_factory=dict)  # libraries, as marks in a ranking
     needs_gpu: bool = True
 
 

@@ -17,7 +17,7 @@ from warpbook.judge.kernels import KernelJudge
 from warpbook.judge.lab import Lab
 from warpbook.judge.launcher import Launcher, PlainLauncher
 from warpbook.judge.tally import best_of, judge_parts
-from warpbook.judge.timing import op_times
+from warpbook.judge.timing import foreseen, op_times
 from warpbook.judge.verdict import OpTime, Verdict
 
 
@@ -91,7 +91,8 @@ class Judge:
         if small.status != "pass":
             raise Failure(f"Only an answer that passes {exercise.of.name} is timed. {small.summary}")
         if not self._bench.card:
-            raise NeedsGpu("The small cases pass. Op Time needs a GPU.")
+            warning = foreseen(self._bench, exercise.of, answer)
+            raise NeedsGpu(f"The small cases pass. Op Time needs a GPU. {warning or ''}".strip())
         times = self.op_times(exercise.name, answer)
         shared = "Something else was using the GPU, so this Op Time is unreliable."
         return Verdict(

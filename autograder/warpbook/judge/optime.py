@@ -106,7 +106,7 @@ class _Timer:
     def _repeat(self, in_full: bool) -> tuple[float, bool]:
         seeds = {name: int(self._random.integers(1 << 63)) for name in self._inputs}
         for name in self._inputs:
-            _draw(self._arrays[name], seeds[name])
+            draw_normal(self._arrays[name], seeds[name])
         for name in self._outputs:
             self._arrays[name].data.memset_async(POISON, self._arrays[name].nbytes)
         result = self._stopwatch.milliseconds(self._replay.fresh())
@@ -117,7 +117,7 @@ class _Timer:
         """Nothing that is expected exists on the card until the timed run is over."""
         for name in self._inputs:
             again = cupy.empty_like(self._arrays[name])
-            _draw(again, seeds[name])
+            draw_normal(again, seeds[name])
             if _any(again != self._arrays[name]):
                 raise _Wrong(f"Your code changed its input {name}. Inputs must come back as they were.")
         for name in self._outputs:
@@ -144,7 +144,7 @@ class _Timer:
                 raise _Wrong(f"{name}[{index}] is {got:.7g}, and should be {wanted:.7g}.")
 
 
-def _draw(array: Any, seed: int) -> None:
+def draw_normal(array: Any, seed: int) -> None:
     values = array if array.dtype == np.float32 else cupy.empty(array.shape, np.float32)
     stopwatch.fill_normal(values, seed)
     if values is not array:

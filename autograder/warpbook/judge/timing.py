@@ -43,3 +43,13 @@ def op_times(
             raise Failure(f"The case “{case.kind}” fails ({shapes}).\n{failure.message}\n{_AT_SCALE}") from None
         times.append(OpTime.model_validate(reply.fields["time"]))
     return tuple(times)
+
+
+def foreseen(bench: Bench, exercise: KernelExercise, answer: Answer) -> str | None:
+    """What recording alone shows will fail at full size, such as a grid past the limit. It needs no GPU."""
+    for case in exercise.timed:
+        try:
+            bench.record(exercise, answer, exercise.arguments(**case.sizes))
+        except Failure as failure:
+            return f"On a GPU, expect the case “{case.kind}” to fail:\n{failure.message}"
+    return None

@@ -67,7 +67,8 @@ def passed(*names: str) -> bool:
     verdicts = {name: judge.verdicts.get(judge.lab.exercise(name).name) for name in names}
     waiting = [name for name, verdict in verdicts.items() if not verdict or verdict.status != "pass"]
     if waiting:
-        print(f"Run this cell again when the check of {' and '.join(waiting)} passes.")
+        checks = f"checks of {', '.join(waiting[:-1])} and {waiting[-1]} pass"
+        print(f"Run this cell again when the {checks if waiting[1:] else f'check of {waiting[0]} passes'}.")
     return not waiting
 
 

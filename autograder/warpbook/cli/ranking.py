@@ -1,0 +1,76 @@
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from warpbook.cli.terminal import complain, near, progress, say, show_table
+from warpbook.errors import Error
+
+if TYPE_CHECKING:
+    from warpbook.course.ranking.board import Board
+
+
+def ranking(
+    lab: Annotated[str, typer.Argument(metavar="LAB", help="A released lab, or its number.")],
+    final: Annotated[bool, typer.Option("--final", help="Measure every entry afresh, and give the points.")] = False,
+    names: Annotated[bool, typer.Option("--names", help="Show who is who. The page never does.")] = False,
+    jobs: Annotated[int | None, typer.Option("--jobs", "-j", min=1, metavar="N", help="How many at once.")] = None,
+    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Measure on this Dask cluster.")] = None,
+    no_sandbox: Annotated[bool, typer.Option("--no-sandbox", help="As for grade.")] = False,
+) -> None:
+    """Show a lab's entries by Op Time, under pseudonyms, and write the same as a page."""
+    from warpbook.course.database import opened
+    from warpbook.course.editions import choose_released
+    from warpbook.course.grading import Options
+    from warpbook.course.layout import find_course
+    from warpbook.course.ranking.board import board, records_of
+    from warpbook.course.ranking.final import finalize, refresh_marks
+    from warpbook.course.ranking.page import write_page
+    from warpbook.course.ranking.pseudonyms import pseudonym
+    from warpbook.cuda.driver import cards
+
+    course, options = find_course(), Options(jobs=jobs, scheduler=scheduler, sandbox=not no_sandbox)
+    with opened(course.gradebook) as database:
+        lab = choose_released(course, database, lab)
+        board(course, database, lab)  # refuses a lab with nothing to rank
+    if final:
+        with progress(f"Measuring {lab}", len(course.submitters(lab))) as step:
+            finalize(course, lab, options, step)
+    elif scheduler or cards():
+        try:
+            refresh_marks(course, lab, options)
+        except Error as error:  # the entries are still worth showing
+            complain(str(error))
+    with opened(course.gradebook) as database:
+        shown = board(course, database, lab)
+        students = list(records_of(database, lab)) if names else []
+    show_board(shown, {pseudonym(course.seed(), student): student for student in students})
+    say(f"\nThe page is {near(write_page(course, shown))}.")
+
+
+def show_board(board: "Board", known: dict[str, str]) -> None:
+    """`known` says who some of the pseudonyms are."""
+    say(f"{'Final ranking' if board.final else 'Ranking so far'}: {board.lab}")
+    labels = board.labels if len(board.labels) > 1 else ()
+    rows = [
+        [
+            str(line.place or ""),
+            line.name,
+            known.get(line.name, ""),
+            *(f"{time:.3f}" for time in line.times[: len(labels)]),
+            f"{line.total:.3f}",
+            f"{line.total / board.floor:.2f}" if board.floor else "",
+            "" if line.points is None else f"{line.points:.2f}",
+        ]
+        for line in board.lines
+    ]
+    if rows:
+        say(f"Op Time in ms on the {board.card}.\n")
+        figures = [*labels, "Op Time", "x floor", "Points"]
+        show_table(["Place", "Entry", "Who", *figures], [rows], numeric=["Place", *figures])
+    else:
+        say("No entry has been timed yet.")
+    for line in board.unranked:
+        who = f" ({known[line.name]})" if line.name in known else ""
+        say(f"Not ranked: {line.name}{who}, {line.why}.")
+    for note in board.notes:
+        say(note)

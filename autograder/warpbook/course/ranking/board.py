@@ -1,0 +1,122 @@
+"""The board: entries in order of Op Time on one model of card, under pseudonyms."""
+
+import functools
+from collections import Counter
+from collections.abc import Iterable
+from typing import Literal
+
+from warpbook.course.database import Database
+from warpbook.course.editions import load_edition
+from warpbook.course.gradebook import load_standing, students
+from warpbook.course.layout import Course
+from warpbook.course.ranking.pseudonyms import pseudonym
+from warpbook.course.ranking.results import Results, load_results
+from warpbook.course.records import Edition, Record
+from warpbook.errors import UsageError
+from warpbook.judge.exercises import TimedExercise
+from warpbook.judge.lab import run_source
+from warpbook.judge.verdict import OpTime
+from warpbook.model import Model
+
+FLOOR, REFERENCE = "the floor", "the staff's reference"
+
+
+class Line(Model):
+    name: str
+    place: int | None = None  # equal times share one; a mark and an unranked entry have none
+    times: tuple[float, ...] = ()  # milliseconds, for each timed case
+    points: float | None = None
+    why: str = ""  # an entry is not ranked
+
+    @property
+    def total(self) -> float:
+        return sum(self.times)
+
+
+class Board(Model):
+    """Fit to publish: it names no student."""
+
+    version: Literal[1] = 1
+    lab: str
+    card: str
+    labels: tuple[str, ...]
+    final: bool
+    lines: tuple[Line, ...]  # entries and marks, fastest first
+    unranked: tuple[Line, ...]
+    notes: tuple[str, ...] = ()
+
+    @property
+    def floor(self) -> float | None:
+        return next((line.total for line in self.lines if line.name == FLOOR), None)
+
+
+def ranked_exercise(edition: Edition) -> TimedExercise:
+    """The lab's last timed exercise."""
+    found = _timed_in(edition.files["exercises.py"].decode("utf-8-sig"))
+    if found is None:
+        raise UsageError(f"{edition.lab} has no timed exercise, so there is nothing to rank.")
+    return found
+
+
+def records_of(database: Database, lab: str) -> dict[str, Record]:
+    standings = {student.id: load_standing(database, lab, student.id) for student in students(database)}
+    return {name: standing.record for name, standing in standings.items() if standing and standing.record}
+
+
+def pinned_card(course: Course, results: Results | None, records: Iterable[Record]) -> str:
+    """The setting, or else the card of the final measurement, or else the commonest. Empty if nothing is timed yet."""
+    seen = Counter(time.card for record in records for each in record.verdicts.values() for time in each.op_times[:1])
+    commonest = min(seen, key=lambda card: (-seen[card], card), default=results.card if results else "")
+    return course.settings.ranking.card or (results.card if results and results.final else commonest)
+
+
+def board(course: Course, database: Database, lab: str) -> Board:
+    edition, records, results = load_edition(database, lab), records_of(database, lab), load_results(database, lab)
+    exercise, card, seed = ranked_exercise(edition), pinned_card(course, results, records.values()), course.seed()
+    if results and results.card != card:
+        results = None
+    marks = dict(results.marks) if results else {}
+    entries = []
+    for student, record in records.items():
+        final = results.final.get(student) if results else None
+        if final and final.submission == record.basis.submission:
+            times, why, points = final.times, "" if final.times else "incorrect", final.points
+        else:
+            (times, why), points = _graded(record, f"check-{exercise.name}", card), None
+        if times:
+            marks.setdefault(FLOOR, tuple(time.floor for time in times))
+        milliseconds = tuple(time.milliseconds for time in times)
+        entries.append(Line(name=pseudonym(seed, student), times=milliseconds, points=points, why=why))
+
+    totals = [entry.total for entry in entries if entry.times]
+    placed = [e.model_copy(update={"place": 1 + sum(t < e.total for t in totals)}) for e in entries if e.times]
+    lines = [*placed, *(Line(name=name, times=times) for name, times in marks.items())]
+    unmeasured = ("The reference and its peers appear once `warpbook ranking` has run on this card.",)
+    return Board(
+        lab=lab,
+        card=card,
+        labels=tuple(case.kind for case in exercise.of.timed),
+        final=bool(results and results.final) and all(entry.points is not None for entry in placed),
+        lines=tuple(sorted(lines, key=lambda line: (line.total, line.name))),
+        unranked=tuple(sorted((entry for entry in entries if not entry.times), key=lambda line: line.name)),
+        notes=results.notes if results else unmeasured,
+    )
+
+
+def _graded(record: Record, cell: str, card: str) -> tuple[tuple[OpTime, ...], str]:
+    verdict = record.verdicts.get(cell)
+    if verdict is None:
+        return (), "not graded"
+    if verdict.status != "pass":
+        return (), "incorrect" if verdict.status == "fail" else "waits for a GPU"
+    if any(time.card != card for time in verdict.op_times):
+        return (), "timed on another card"
+    if not all(time.reliable for time in verdict.op_times):
+        return (), "timed on a shared card"
+    return verdict.op_times, ""
+
+
+@functools.lru_cache(maxsize=8)
+def _timed_in(source: str) -> TimedExercise | None:
+    listed = run_source(source, "exercises.py").EXERCISES
+    return next((each for each in reversed(listed) if isinstance(each, TimedExercise)), None)

@@ -1,0 +1,112 @@
+"""Measuring the marks, and the final ranking, whose points go into the gradebook all together or not at all."""
+
+import json
+from collections.abc import Callable, Mapping
+from contextlib import closing
+
+from warpbook.course import grading
+from warpbook.course.assessment import Terms
+from warpbook.course.cells import points
+from warpbook.course.database import Database, opened, transaction
+from warpbook.course.editions import load_edition
+from warpbook.course.gradebook import set_manual_mark
+from warpbook.course.layout import Course
+from warpbook.course.ranking.board import FLOOR, pinned_card, ranked_exercise, records_of
+from warpbook.course.ranking.measuring import Heat, time_entry, time_marks
+from warpbook.course.ranking.pseudonyms import CELL
+from warpbook.course.ranking.results import Final, Results, load_results, save_results
+from warpbook.course.ranking.rules import Rules, credits
+from warpbook.course.records import Edition
+from warpbook.course.submissions import read_submission
+from warpbook.errors import Error, UsageError
+from warpbook.jobs.workers import run_all
+
+
+def refresh_marks(course: Course, lab: str, options: grading.Options) -> None:
+    """Measure the floor, the reference and its peers, unless they stand for this release and card."""
+    with course.locked(lab), opened(course.gradebook) as database:
+        edition, earlier = load_edition(database, lab), load_results(database, lab)
+        ranked_exercise(edition)
+        card = pinned_card(course, earlier, records_of(database, lab).values())
+        if earlier and (earlier.final or (earlier.edition, earlier.card) == (edition.fingerprint(), card)):
+            return
+        save_results(database, lab, _marks(course, Terms.of(course, edition, options.sandbox), card, options))
+
+
+def finalize(course: Course, lab: str, options: grading.Options, step: Callable[[], None] = lambda: None) -> None:
+    with opened(course.gradebook) as database:
+        _worth(load_edition(database, lab))
+    submitters = course.submitters(lab)
+    _require_all({r.student: r.error for r in grading.grade(course, lab, submitters, options) if r.error})
+
+    with course.locked(lab), opened(course.gradebook) as database:
+        terms, rules = Terms.of(course, load_edition(database, lab), options.sandbox), course.settings.ranking
+        records = records_of(database, lab)
+        results = _marks(course, terms, pinned_card(course, load_results(database, lab), records.values()), options)
+        # A notebook that cannot be read has no grade, and gets no 0 here either.
+        readable = [name for name in submitters if not records[name].problem]
+        submissions = (read_submission(course.submitted(name, lab), name) for name in readable)
+        heats = (Heat(terms, results.card, rules.runs, submission) for submission in submissions)
+        entries, errors = {}, {}
+        with closing(run_all(time_entry, heats, jobs=options.jobs, scheduler=options.scheduler)) as finished:
+            for heat, times in finished:
+                assert not isinstance(heat.entry, dict)
+                if isinstance(times, Exception):
+                    errors[heat.entry.student] = str(times)
+                else:
+                    entries[heat.entry.student] = Final(submission=heat.entry.fingerprint(), times=times)
+                step()
+        _require_all(errors)
+        award(database, terms.edition, results, entries, rules)
+    grading.grade(course, lab, submitters, options)  # brings the feedback up to date
+
+
+def award(database: Database, edition: Edition, results: Results, entries: Mapping[str, Final], rules: Rules) -> None:
+    totals = {name: sum(time.milliseconds for time in entry.times) for name, entry in entries.items() if entry.times}
+    shares, worth = credits(totals, sum(results.marks[FLOOR]), rules), _worth(edition)
+    final = {
+        name: entry.model_copy(update={"points": round(worth * shares.get(name, 0.0), 2)})
+        for name, entry in entries.items()
+    }
+    with transaction(database):
+        for name, entry in final.items():
+            comment = "The entry is incorrect, so it is not ranked."
+            if name in totals:
+                place = 1 + sum(total < totals[name] for total in totals.values())
+                comment = f"Place {place} of {len(totals)}: {totals[name]:.3f} ms on the {results.card}."
+            set_manual_mark(database, edition.lab, name, CELL, entry.points, comment)
+        save_results(database, edition.lab, results.model_copy(update={"final": final}))
+
+
+def _marks(course: Course, terms: Terms, card: str, options: grading.Options) -> Results:
+    lab = terms.edition.lab
+    try:
+        solved = json.loads((course.root / "source" / lab / f"{lab}.ipynb").read_bytes())
+    except (OSError, ValueError):
+        raise UsageError(f"source/{lab}/{lab}.ipynb is missing or damaged. Run `warpbook release {lab}`.") from None
+    for cell in solved["cells"]:
+        cell["source"] = "".join(cell["source"])
+    heat = Heat(terms, card, course.settings.ranking.runs, solved)
+    ((_, results),) = run_all(time_marks, [heat], jobs=options.jobs, scheduler=options.scheduler)
+    if isinstance(results, Exception):
+        raise results
+    return results
+
+
+def _worth(edition: Edition) -> float:
+    ranked_exercise(edition)
+    worth = next((points(cell) for cell in edition.scored if cell["id"] == CELL), None)
+    if worth is None:
+        raise UsageError(
+            f"{edition.lab} has no task cell with the grade id {CELL!r}, so --final has no points to give."
+        )
+    return worth
+
+
+def _require_all(errors: Mapping[str, str]) -> None:
+    if errors:
+        causes = "\n".join(dict.fromkeys(errors.values()))
+        raise Error(
+            f"Could not measure {', '.join(sorted(errors))}, through no fault of theirs.\n{causes}\n"
+            "Each entry's points depend on all the others, so none were given. Run this again."
+        )

@@ -1,0 +1,73 @@
+"""A worker's part of the ranking: time one entry several times over, or the reference and its peers."""
+
+from dataclasses import dataclass
+
+from warpbook.course.assessment import Terms, job_for
+from warpbook.course.cells import Notebook
+from warpbook.course.finding import choose
+from warpbook.course.ranking.board import FLOOR, REFERENCE, ranked_exercise
+from warpbook.course.ranking.results import Results
+from warpbook.course.submissions import Submission
+from warpbook.cuda.driver import Card, cards
+from warpbook.errors import Error, MachineError
+from warpbook.jobs.running import run_job
+from warpbook.judge.verdict import OpTime
+
+
+@dataclass(frozen=True)
+class Heat:
+    terms: Terms
+    card: str  # the model to measure on; empty for any
+    runs: int
+    entry: Submission | Notebook  # a student's, or the solved notebook
+
+
+def time_entry(heat: Heat) -> tuple[OpTime, ...]:
+    """The best run's times, or none if any run is incorrect."""
+    _require_card(heat.card)
+    terms, edition = heat.terms, heat.terms.edition
+    notebook = heat.entry
+    if isinstance(notebook, Submission):
+        notebook = choose(notebook, edition.lab, edition.blank).repaired.notebook
+    job = job_for(notebook, edition.lab, edition.files, terms.seed, terms.sandbox, terms.limits, (terms.root,))
+    name = ranked_exercise(edition).name
+    at, check = next((at, cell) for at, cell in enumerate(job.cells) if cell.check and cell.check[0] == name)
+    runs = [check.model_copy(update={"id": f"{check.id} {run}"}) for run in range(heat.runs)]
+    above = [cell for cell in job.cells[:at] if not cell.check]
+    verdicts = run_job(job.model_copy(update={"cells": (*above, *runs)})).verdicts.values()
+    if any(verdict.status != "pass" for verdict in verdicts):
+        return ()
+    reliable = [verdict for verdict in verdicts if all(time.reliable for time in verdict.op_times)]
+    if not reliable:
+        raise MachineError("Something else kept using the GPU, so no Op Time was reliable. Free the card.")
+    return min(reliable, key=lambda verdict: verdict.op_time or 0).op_times
+
+
+def time_marks(heat: Heat) -> Results:
+    card, edition = _require_card(heat.card), heat.terms.edition
+    times = time_entry(heat)
+    if not times:
+        raise Error(f"The reference of {edition.lab} fails its own timed check. Mend it, and release the lab again.")
+    from warpbook.judge.peers import time_peers
+
+    peers, notes = time_peers(ranked_exercise(edition), card)
+    return Results(
+        edition=edition.fingerprint(),
+        card=card.properties.name,
+        marks={FLOOR: tuple(t.floor for t in times), REFERENCE: tuple(t.milliseconds for t in times), **peers},
+        notes=notes,
+    )
+
+
+def _require_card(model: str) -> Card:
+    card = next(iter(cards()), None)
+    if card is None:
+        raise MachineError(
+            "Measuring for the ranking needs a GPU. Run this on a machine with one, or with --scheduler."
+        )
+    if model and card.properties.name != model:
+        raise MachineError(
+            f"The ranking is pinned to the {model}, and this is a {card.properties.name}. "
+            "Run it on that card, or set `card` under [ranking] in course.toml."
+        )
+    return card

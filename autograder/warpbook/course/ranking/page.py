@@ -1,0 +1,29 @@
+"""The board as one HTML page that needs no network."""
+
+import math
+from pathlib import Path
+
+import jinja2
+
+from warpbook.course.layout import Course, write_whole
+from warpbook.course.ranking.board import Board
+
+_TEMPLATES = Path(__file__).parents[1] / "templates"
+
+
+def as_page(board: Board) -> str:
+    totals = [line.total for line in board.lines]
+
+    def width(total: float) -> float:
+        """In percent, on a logarithmic scale that starts at half the shortest time."""
+        return 100 * math.log(2 * total / min(totals)) / math.log(2 * max(totals) / min(totals))
+
+    loader = jinja2.FileSystemLoader(_TEMPLATES)
+    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    return environment.get_template("ranking.html").render(board=board, width=width)
+
+
+def write_page(course: Course, board: Board) -> Path:
+    path = course.root / "ranking" / f"{board.lab}.html"
+    write_whole(path, as_page(board).encode())
+    return path

@@ -1,0 +1,38 @@
+"""Timing the libraries that a timed exercise is set beside. They are the lab's own code, so they run right here."""
+
+import functools
+import statistics
+from collections.abc import Callable
+
+import cupy
+
+from warpbook.cuda import stopwatch
+from warpbook.cuda.driver import Card
+from warpbook.cuda.gpu import translated
+from warpbook.judge import lock
+from warpbook.judge.exercises import Arguments, Input, Output, TimedExercise
+from warpbook.judge.optime import REPEATS, WARM_UPS, draw_normal
+
+
+def time_peers(exercise: TimedExercise, card: Card) -> tuple[dict[str, tuple[float, ...]], tuple[str, ...]]:
+    """Each peer's milliseconds on each timed case, and a note for each peer whose library is missing."""
+    cases = [exercise.of.arguments(**case.sizes) for case in exercise.of.timed]
+    times, notes = {}, []
+    for name, peer in exercise.peers.items():
+        try:
+            with lock.holding(card), translated():
+                times[name] = tuple(_milliseconds(peer, arguments) for arguments in cases)
+        except ImportError as error:
+            notes.append(f"{name} is not shown: it needs {error.name}, which is not installed where this was measured.")
+    return times, tuple(notes)
+
+
+def _milliseconds(peer: Callable[..., object], arguments: Arguments) -> float:
+    given = [cupy.empty(a.shape, a.dtype) if isinstance(a, Input | Output) else a for a in arguments.values()]
+    watch, elapsed = stopwatch.Stopwatch(), []
+    for repeat in range(WARM_UPS + REPEATS):
+        for position, (array, argument) in enumerate(zip(given, arguments.values(), strict=True)):
+            if isinstance(argument, Input):
+                draw_normal(array, (repeat * len(given) + position) << 40)
+        elapsed.append(watch.milliseconds(functools.partial(peer, *given))[0])
+    return statistics.median(elapsed[WARM_UPS:])

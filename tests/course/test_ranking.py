@@ -1,0 +1,188 @@
+import math
+import shutil
+
+import pytest
+
+from course import classroom
+from warpbook.cli import main
+from warpbook.course import grading
+from warpbook.course.creation import create_course
+from warpbook.course.database import opened, transaction
+from warpbook.course.editions import load_edition
+from warpbook.course.gradebook import save_grade
+from warpbook.course.layout import find_course
+from warpbook.course.ranking.board import FLOOR, REFERENCE, board
+from warpbook.course.ranking.final import award
+from warpbook.course.ranking.page import as_page
+from warpbook.course.ranking.pseudonyms import pseudonym
+from warpbook.course.ranking.results import Final, Results
+from warpbook.course.ranking.rules import Rules, Threshold, credits
+from warpbook.course.release import release
+from warpbook.judge.verdict import OpTime, Verdict
+
+LAB, CHECK = "90-tiny", "check-scale-gpu"
+TASK = '\n+++ {"nbgrader": {"grade_id": "ranking", "task": true, "points": 20}}\n\nYour place.\n'
+PEERS = (
+    'of=scale, peers={"a copy": lambda y, x, factor: y.__setitem__(..., x), "absent": lambda *_: __import__("nil")})'
+)
+
+
+def points(times, **rules):
+    return [round(10 * share, 2) for share in credits(dict(enumerate(times)), 1.0, Rules(**rules)).values()]
+
+
+def test_the_formula():
+    assert points([1, math.e, math.e**2]) == [8.06, 5, 1.94]
+    assert points([1, 2, 3], scale="time") == [8.06, 5, 1.94]
+    assert points([1] + [100] * 20 + [10_000])[::21] == [10, 0]
+
+
+def test_one_very_slow_entry_does_not_flatten_the_class():
+    times = [1, 2, 4, 8, 5000]
+    assert points(times)[0] - points(times)[3] > 1.5
+    assert points(times, scale="time")[0] - points(times, scale="time")[3] < 0.02
+
+
+@pytest.mark.parametrize("scale", ["log", "time"])
+def test_small_classes_and_equal_times(scale):
+    assert points([], scale=scale) == []
+    assert points([3], scale=scale) == [5]
+    assert points([3, 3, 3], scale=scale) == [5, 5, 5]
+    assert points([3, 3.0003], scale=scale) == [5.01, 4.99]
+
+
+def test_thresholds():
+    steps = (Threshold(floor=5, credit=0.5), Threshold(floor=2, credit=1))
+    assert points([1.5, 2, 4, 6], thresholds=steps) == [10, 10, 5, 0]
+
+
+@pytest.fixture(scope="module")
+def contest(tmp_path_factory):
+    folder = shutil.copytree(classroom.TINY, tmp_path_factory.mktemp("labs") / LAB)
+    with (folder / f"{LAB}.md").open("a") as lesson:
+        lesson.write(TASK)
+    (folder / "exercises.py").write_text((folder / "exercises.py").read_text().replace("of=scale)", PEERS))
+    course = create_course(tmp_path_factory.mktemp("contest") / "course", folder.parent)
+    release(course, LAB)
+    return course, classroom.right(folder)
+
+
+@pytest.fixture(scope="module")
+def pending(contest, tmp_path_factory):
+    course = classroom.copied(contest[0], tmp_path_factory.mktemp("pending") / "course")
+    classroom.submit(course, "sample-waiting", contest[1], lab=LAB)
+    classroom.grade(course, LAB)
+    return course
+
+
+def times(milliseconds, card="Card <b>", reliable=True):
+    measures = {"spread": 0, "floor": 0.5, "repeats": 11}
+    return (OpTime(label="a long array", milliseconds=milliseconds, card=card, reliable=reliable, **measures),)
+
+
+@pytest.fixture
+def timed(pending, tmp_path):
+    """A gradebook as a GPU would leave it."""
+    course = classroom.copied(pending, tmp_path / "course")
+    record = classroom.standing(course, "sample-waiting", LAB).record
+    entries = {"fast": times(1), "tied": times(2), "<i>tied": times(2), "slow": times(4), "wrong": ()}
+    entries |= {"elsewhere": times(0.1, card="Other"), "shared": times(9, reliable=False)}
+    with opened(course.gradebook) as database, transaction(database):
+        for name, measured in entries.items():
+            status = "pass" if measured else "fail"
+            verdict = Verdict(exercise="scale-gpu", status=status, credit=bool(measured), summary="", op_times=measured)
+            changed = record.model_copy(update={"verdicts": record.verdicts | {CHECK: verdict}})
+            save_grade(database, load_edition(database, LAB), f"sample-{name}", None, changed)
+    return course
+
+
+def named(course):
+    with opened(course.gradebook) as database:
+        shown = board(course, database, LAB)
+    who = {pseudonym(course.seed(), name): name.removeprefix("sample-") for name in classroom.rows(course, LAB)}
+    return shown, {who.get(line.name, line.name): line for line in (*shown.lines, *shown.unranked)}
+
+
+def test_the_board_compares_one_model_of_card(timed):
+    shown, lines = named(timed)
+    assert (shown.card, shown.final, shown.floor) == ("Card <b>", False, 0.5)
+    assert {name: line.place or line.why for name, line in lines.items()} == {
+        FLOOR: "",
+        "fast": 1,
+        "tied": 2,
+        "<i>tied": 2,
+        "slow": 4,
+        "wrong": "incorrect",
+        "elsewhere": "timed on another card",
+        "shared": "timed on a shared card",
+        "waiting": "waits for a GPU",
+    }
+    page = as_page(shown)
+    assert "sample-" not in page and "Card &lt;b&gt;" in page and lines["fast"].name in page
+
+
+def test_the_card_can_be_pinned(timed):
+    with (timed.root / "course.toml").open("a") as settings:
+        settings.write('[ranking]\ncard = "Other"\n')
+    _, lines = named(find_course(timed.root))
+    assert (lines["elsewhere"].place, lines["fast"].why) == (1, "timed on another card")
+
+
+def test_points_reach_the_gradebook_the_export_and_the_board(timed):
+    submission = classroom.standing(timed, "sample-fast", LAB).record.basis.submission
+    measured = {"fast": times(1), "tied": times(math.e), "slow": times(math.e**2), "wrong": ()}
+    entries = {f"sample-{name}": Final(submission=submission, times=each) for name, each in measured.items()}
+    with opened(timed.gradebook) as database:
+        edition = load_edition(database, LAB)
+        results = Results(edition=edition.fingerprint(), card="Card <b>", marks={FLOOR: (0.5,), REFERENCE: (0.6,)})
+        award(database, edition, results, entries, Rules())
+    rows = classroom.rows(timed, LAB)
+    assert [rows[name].exercises["ranking"].score for name in entries] == [16.12, 10, 3.88, 0]
+    assert rows["sample-waiting"].exercises["ranking"].state == "unmarked"
+    assert "Place 1 of 3" in classroom.standing(timed, "sample-fast", LAB).comments["ranking"]
+    shown, lines = named(timed)
+    assert [line.name for line in shown.lines[:2]] == [FLOOR, REFERENCE] and lines["slow"].points == 3.88
+
+
+def run(course, monkeypatch, capsys, *arguments):
+    monkeypatch.chdir(course.root)
+    with pytest.raises(SystemExit) as stopped:
+        main(["ranking", *arguments])
+    printed = capsys.readouterr()
+    return stopped.value.code, printed.out + printed.err
+
+
+def test_the_command(timed, monkeypatch, capsys):
+    status, text = run(timed, monkeypatch, capsys, "90")
+    assert status == 0 and "sample-" not in text and pseudonym(timed.seed(), "sample-fast") in text
+    assert "sample-fast" in run(timed, monkeypatch, capsys, "90", "--names")[1]
+    assert "sample-" not in (timed.root / "ranking" / f"{LAB}.html").read_text()
+    assert pseudonym(timed.seed(), "sample-waiting") in timed.feedback("sample-waiting", LAB).read_text()
+
+
+def test_the_final_ranking_gives_no_points_without_a_gpu(pending, monkeypatch, capsys):
+    status, text = run(pending, monkeypatch, capsys, LAB, "--final", "--jobs", "1")
+    assert status == 1 and "needs a GPU" in text
+    assert classroom.scores(pending, "sample-waiting", LAB)["ranking"] is None
+
+
+def test_a_lab_with_nothing_to_rank(course, monkeypatch, capsys):
+    status, text = run(course, monkeypatch, capsys, classroom.LAB)
+    assert status == 2 and "nothing to rank" in text
+
+
+@pytest.mark.gpu
+def test_the_final_ranking_on_a_gpu(contest, tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("WARPBOOK_DEVICE", "gpu")
+    course, right = classroom.copied(contest[0], tmp_path / "course"), contest[1]
+    launch = classroom.cell(right, "scale")["source"]
+    many = launch + ("\n" + launch.splitlines()[-1]) * 20
+    for name, source in {"right": launch, "slow": many, "blank": "def scale(y, x, factor): pass"}.items():
+        classroom.submit(course, f"sample-{name}", classroom.edited(right, {"scale": source}), lab=LAB)
+    status, text = run(course, monkeypatch, capsys, LAB, "--final", "--names")
+    print(text)
+    assert status == 0 and "Final ranking" in text and "a copy" in text and "absent is not shown" in text
+    scores = {name: row.exercises["ranking"].score for name, row in classroom.rows(course, LAB).items()}
+    assert scores == {"sample-right": 15, "sample-slow": 5, "sample-blank": 0}
+    assert "Place 2 of 2" in course.feedback("sample-slow", LAB).read_text()
+    assert {result.action for result in grading.grade(course, LAB, list(scores), grading.Options())} == {"unchanged"}
