@@ -28,6 +28,7 @@ except ImportError as error:
 _FAULTS: dict[int, FaultKind] = {700: "out-of-bounds", 702: "timeout", 716: "misaligned"}
 _FAULTS |= dict.fromkeys((710, 714, 715, 717, 718, 719), "crash")
 _BAD_LAUNCH = {1, 9, 701}
+_REGISTERS, _MAX_DYNAMIC_SHARED_BYTES = 4, 8  # attributes of a function
 _CUBLAS_TYPES = {"float32": 0, "float16": 2}
 _CUBLAS_COMPUTE = {"fp32": 68, "fp16": 74, "tf32": 77}
 _CUBLAS_DEFAULT_ALGORITHM = -1
@@ -123,7 +124,7 @@ class Gpu(Device):
 
     def preload(self, module: Loaded, name: str) -> None:
         with translated():
-            driver.funcGetAttribute(driver.CU_FUNC_ATTRIBUTE_NUM_REGS, module.function(name).ptr)
+            driver.funcGetAttribute(_REGISTERS, module.function(name).ptr)
 
     def copy_to_symbol(self, module: Loaded, name: str, source: Array) -> None:
         with translated():
@@ -135,8 +136,7 @@ class Gpu(Device):
         with translated():
             function = module.function(launch.name)
             if launch.shared_bytes:
-                attribute = driver.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-                driver.funcSetAttribute(function.ptr, attribute, launch.shared_bytes)
+                driver.funcSetAttribute(function.ptr, _MAX_DYNAMIC_SHARED_BYTES, launch.shared_bytes)
             function(launch.grid, launch.block, tuple(map(_passed, launch.arguments)), launch.shared_bytes)
 
     def gemm(self, call: Gemm) -> None:
