@@ -1,7 +1,7 @@
 """The reference convolutions of labs 08, 09 and 10, taken from their solved notebooks."""
 
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -28,8 +28,8 @@ class Reference:
     strict_fp32: bool
 
 
-def references() -> Iterator[Reference]:
-    for lab in LABS:
+def references(labs: Sequence[str] = LABS) -> Iterator[Reference]:
+    for lab in labs:
         if (SOLUTIONS / lab).is_dir():
             for reference in _of_lab(SOLUTIONS / lab):
                 yield reference
