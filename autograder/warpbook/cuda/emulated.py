@@ -43,6 +43,7 @@ class Emulated(Device):
     ) -> None:
         self.checking, self.seconds = checking, seconds
         self.trace_block: Dim3 | None = None  # the block whose accesses each report lists
+        self.trace_warp: int | None = None  # the one warp of it to list, if not all
         self._watch = watch or self._tell
         self._told: set[tuple[Source, str]] = set()
 
@@ -86,6 +87,7 @@ class Emulated(Device):
             checking=self.checking,
             seconds=self.seconds,
             trace_block=self.trace_block,
+            trace_warp=self.trace_warp,
         )
         self._watch(Run(source, launch, report))
         return report.returned

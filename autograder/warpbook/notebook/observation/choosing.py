@@ -29,10 +29,9 @@ class Request:
     offsets: dict[int, int]  # by lane
 
 
-def requests_of(trace: Trace, warp: range) -> list[Request]:
+def requests_of(trace: Trace) -> list[Request]:
     requests = []
-    own = (access for access in trace.accesses if access.thread in warp)
-    for _, group in itertools.groupby(own, lambda access: (access.request, access.array)):
+    for _, group in itertools.groupby(trace.accesses, lambda access: (access.request, access.array)):
         first, *_ = accesses = list(group)
         offsets = {access.thread % WARP: access.offset for access in accesses}
         requests.append(Request(first.line, first.array, first.op, first.nbytes, offsets))
@@ -82,7 +81,8 @@ def threads_of_warp(choice: int, threads: int) -> range:
 def layout(trace: Trace, name: str) -> Layout:
     if not isinstance(name, str) or name not in trace.arrays:
         listed = _listed(f"{known} ({each.space})" for known, each in trace.arrays.items())
-        raise UsageError(f"There is no array {name!r}. By the names in the kernel's source, there are: {listed}.")
+        wrong = f"There is no array {name!r}. " if isinstance(name, str) else ""
+        raise UsageError(f"{wrong}Choose an array by its name in the kernel's source, in quotes: {listed}.")
     return trace.arrays[name]
 
 

@@ -56,7 +56,7 @@ def draw(who: str, threads: range, arrays: Mapping[str, Layout], trace: Trace) -
         heading = f"{name}: {array.space}, {' x '.join(map(str, array.shape)) or 'one element'}"
         summary = [f"so far, {line}" if trace.truncated else line for line in _summary(name, array, own)]
         views = list(_views(name, array, marks, np.unique(own.elements)))
-        width = max(_HALF_WIDTH + _GUTTER, *(view.width for view in views))
+        width = max([_HALF_WIDTH + _GUTTER, *(view.width for view in views)])
         text = [drawing.paragraph(heading, "name"), *(drawing.paragraph(line, "soft", width) for line in summary)]
         panel = drawing.stacked([drawing.stacked(text, gap=0), *views], gap=4)
         panels.append(Part(panel.shapes, width, panel.height))
@@ -71,7 +71,7 @@ def draw(who: str, threads: range, arrays: Mapping[str, Layout], trace: Trace) -
     }
     notes = [f"Numbers are {'lanes of the warp' if len(threads) <= 32 else 'threads of the block'}."] * numbered
     if trace.truncated:
-        notes.append(f"Only the block's first {len(trace.accesses):,} accesses are drawn. Observe a smaller case.")
+        notes.append(f"Only the first {len(trace.accesses):,} accesses are drawn. Observe a smaller case.")
     footer = drawing.stacked([drawing.legend(meanings), *(drawing.paragraph(note, "soft") for note in notes)], gap=2)
     return drawing.picture(
         who, [drawing.flowed(panels, gap=20, row_gap=16), footer], " ".join([f"{who}.", *sentences, *notes[numbered:]])
@@ -119,7 +119,8 @@ def _extent(name: str, array: Layout, elements: Index) -> str:
     """Such as "x[3, :], 784 elements"."""
     if not array.shape:
         return name
-    spans = [range(axis.min(), axis.max() + 1) for axis in np.unravel_index(elements, array.shape)]
+    axes = np.unravel_index(elements, array.shape)
+    spans = [range(axis.min(), axis.max() + 1, np.gcd.reduce(axis - axis.min()) or 1) for axis in axes]
     where = f"{name}[{', '.join(map(_slice, spans, array.shape))}]"
     if len(elements) == 1:
         return where
@@ -128,11 +129,15 @@ def _extent(name: str, array: Layout, elements: Index) -> str:
 
 
 def _slice(span: range, length: int) -> str:
-    return str(span.start) if len(span) == 1 else ":" if len(span) == length else f"{span.start}:{span.stop}"
+    if len(span) in (1, length):
+        return str(span.start) if len(span) == 1 else ":"
+    return f"{span.start}:{span.stop}{f':{span.step}' if span.step > 1 else ''}"
 
 
 def _views(name: str, array: Layout, marks: Marks, own: Index) -> Iterator[Part]:
     """The array as planes of its last two axes, and a close-up where that is too fine to read."""
+    if 0 in array.shape:
+        return
     *outer, rows, columns = (1, 1, *array.shape)[-max(2, len(array.shape)) :]
     whole, size = (range(rows), range(columns)), rows * columns
     if not outer:
@@ -176,7 +181,8 @@ def _close_up(own: Index, whole: Window, across: float) -> Window | None:
 def _plane(marks: Marks, plane: int, whole: Window, window: Window, across: float, tallest: float) -> Part:
     rows, columns = window
     # Cells are square, unless that would make the plane too tall, or too thin to see.
-    down = min(max(across, min(_RULED_CELL, 120 / len(rows)), 20 / len(rows)), tallest / len(rows))
+    thinnest = min(12, 120 / len(rows)) if across < _RULED_CELL else 0
+    down = min(max(across, thinnest, 20 / len(rows)), tallest / len(rows))
     width, height = across * len(columns), down * len(rows)
     place, column = np.divmod(marks.elements, len(whole[1]))
     row = place - plane * len(whole[0]) - rows.start

@@ -121,7 +121,7 @@ def _number(lanes: list[int]) -> str:
 
 def _wanted_by(words: Words) -> str:
     shared = any(len(lanes) > 1 for lanes in words.values())
-    return f"wanted by the lane shown{' (+ and by others)' if shared else ''}"
+    return f"wanted by the lane shown{', and by later ones if it has a +' if shared else ''}"
 
 
 def _element(subject: Subject, offset: int) -> str:

@@ -38,6 +38,15 @@ class Seen:
 
 
 @dataclass(frozen=True)
+class Traced:
+    """Whose accesses to list."""
+
+    launch: int
+    block: Dim3
+    warp: int | None = None
+
+
+@dataclass(frozen=True)
 class Result:
     launches: tuple[Seen, ...]
     arrays: tuple[NDArray[Any], ...]
@@ -56,8 +65,7 @@ class Call:
     def of(cls, function: Callable[..., object], arguments: tuple[Any, ...], keywords: Mapping[str, Any]) -> "Call":
         return cls(function, *_with_arrays((arguments, keywords), _host_copy, {}))
 
-    def run(self, traced: tuple[int, Dim3] | None = None) -> Result:
-        """`traced` is a launch's number, and the block of it whose accesses to list."""
+    def run(self, traced: Traced | None = None) -> Result:
         device = _Watcher(traced)
         copies: dict[int, Array] = {}
         with using(device):
@@ -68,7 +76,7 @@ class Call:
 
 
 class _Watcher(Emulated):
-    def __init__(self, traced: tuple[int, Dim3] | None) -> None:
+    def __init__(self, traced: Traced | None) -> None:
         super().__init__("sample" if traced else "whole", watch=self._keep)
         self.seen: list[Seen] = []
         self._traced = traced
@@ -84,7 +92,8 @@ class _Watcher(Emulated):
         super().copy_to_symbol(module, name, source)
 
     def launch(self, module: Loaded, launch: Launch) -> int | float | None:
-        self.trace_block = self._traced[1] if self._traced and self._traced[0] == len(self.seen) else None
+        traced = self._traced if self._traced and self._traced.launch == len(self.seen) else None
+        self.trace_block, self.trace_warp = (traced.block, traced.warp) if traced else (None, None)
         return super().launch(module, launch)
 
     def gemm(self, call: Any) -> None:

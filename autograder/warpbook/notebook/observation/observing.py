@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal
 
-from warpbook.cuda.interface import Dim3
 from warpbook.cuda.listing import list_source
 from warpbook.cuda.report import Counts, Trace
 from warpbook.errors import UsageError
 from warpbook.notebook.observation import annotation, choosing, elements, lanes, measures
-from warpbook.notebook.observation.choosing import Place
+from warpbook.notebook.observation.choosing import WARP, Place
 from warpbook.notebook.observation.drawing import Picture, counted
-from warpbook.notebook.observation.launches import Call, Seen
+from warpbook.notebook.observation.launches import Call, Seen, Traced
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,7 +35,8 @@ def compare(observations: Mapping[str, Observation] | Iterable[Observation]) -> 
     """One row of counts for each observation. Columns that are 0 in every row are left out."""
     import pandas as pd
 
-    given = list(observations.values() if isinstance(observations, Mapping) else observations)
+    rows = observations.values() if isinstance(observations, Mapping) else observations
+    given = list(rows) if isinstance(rows, Iterable) else []
     if not given or not all(isinstance(each, Observation) for each in given):
         raise UsageError('warpbook.compare takes results of warpbook.observe, as in {"plain": first, "tiled": second}.')
     names = list(observations) if isinstance(observations, Mapping) else [each.name for each in given]
@@ -52,7 +53,7 @@ class Observation:
         if not result.launches:
             raise UsageError(f"{self.name} launched no kernel, so there is nothing to observe.")
         self._call, self._launches = call, result.launches
-        self._traces: dict[tuple[int, Dim3], Trace] = {}
+        self._traces: dict[Traced, Trace] = {}
         self.arrays = result.arrays
         self.reports = tuple(launch.report for launch in result.launches)
         self._notes = (*dict.fromkeys(warning for report in self.reports for warning in report.warnings), *result.notes)
@@ -76,13 +77,13 @@ class Observation:
         block: Place = 0,
         warp: int | None = None,
         thread: Place | None = None,
-        arrays: str | Sequence[str] | None = None,
+        arrays: str | list[str] | tuple[str, ...] | None = None,
         launch: int | str = 0,
     ) -> Picture:
         """Which elements a block reads and writes, or one of its warps, or one of its threads."""
         if warp is not None and thread is not None:
             raise UsageError("Choose a warp or a thread, not both. A thread is numbered within its block.")
-        seen, who, trace = self._trace(launch, block)
+        seen, who, traced = self._choose(launch, block)
         threads = range(seen.threads)
         if thread is not None:
             x, y, z = position = choosing.place("thread", thread, seen.block)
@@ -90,9 +91,14 @@ class Observation:
             threads, who = range(first, first + 1), f"thread {choosing.spelled(position, seen.block)} of {who}"
         elif warp is not None:
             threads, who = choosing.threads_of_warp(warp, seen.threads), f"warp {warp} of {who}"
+        trace = self._trace(traced)
+        if trace.truncated and len(threads) <= WARP:  # do without the rest of the block
+            trace = self._trace(replace(traced, warp=threads.start // WARP))
+            trace = trace.model_copy(update={"accesses": tuple(a for a in trace.accesses if a.thread in threads)})
         if arrays is None:  # in the order of first use, so that inputs come before outputs
             arrays = [*dict.fromkeys(access.array for access in trace.accesses), *trace.arrays]
-        layouts = {name: choosing.layout(trace, name) for name in ([arrays] if isinstance(arrays, str) else arrays)}
+        names: Any = arrays if isinstance(arrays, list | tuple) else [arrays]
+        layouts = {name: choosing.layout(trace, name) for name in names}
         return elements.draw(f"{seen.kernel}: {who}", threads, layouts, trace)
 
     def sectors(
@@ -129,17 +135,20 @@ class Observation:
     def _repr_html_(self) -> str:
         return annotation.as_html(self._launches, self._notes)
 
-    def _trace(self, launch: int | str, block: Place) -> tuple[Seen, str, Trace]:
-        """A whole launch's accesses would be too many to keep, so the call is made again for each block asked for."""
+    def _choose(self, launch: int | str, block: Place) -> tuple[Seen, str, Traced]:
         number = choosing.launch_number(self._launches, launch)
         seen = self._launches[number]
         position = choosing.place("block", block, seen.grid)
-        if (number, position) not in self._traces:
-            again = self._call.run(traced=(number, position)).launches
-            if again != self._launches or not (trace := again[number].report.trace):
+        return seen, f"block {choosing.spelled(position, seen.grid)}", Traced(number, position)
+
+    def _trace(self, traced: Traced) -> Trace:
+        """A whole launch's accesses would be too many to keep, so the call is made again for each part asked for."""
+        if traced not in self._traces:
+            again = self._call.run(traced).launches
+            if again != self._launches or not (trace := again[traced.launch].report.trace):
                 raise UsageError(f"What {self.name} launches has changed since it was observed. Observe it again.")
-            self._traces[number, position] = trace
-        return seen, f"block {choosing.spelled(position, seen.grid)}", self._traces[number, position]
+            self._traces[traced] = trace
+        return self._traces[traced]
 
     def _subject(
         self,
@@ -152,16 +161,17 @@ class Observation:
         block: Place,
         launch: int | str,
     ) -> lanes.Subject:
-        seen, who, trace = self._trace(launch, block)
+        seen, who, traced = self._choose(launch, block)
+        choosing.threads_of_warp(warp, seen.threads)
+        trace = self._trace(replace(traced, warp=int(warp)))
         layout = choosing.layout(trace, array)
         if layout.space != space:
             method = {"global": "sectors", "shared": "banks"}.get(layout.space, "accesses")
             raise UsageError(f"{array} is in {layout.space} memory, not {space}. Draw it with .{method}().")
-        requests = choosing.requests_of(trace, choosing.threads_of_warp(warp, seen.threads))
         who = f"Warp {warp} of {who}"
         if trace.truncated:
-            who += f", in the block's first {counted(len(trace.accesses), 'access')},"
-        request, place, count = choosing.request(requests, who, array, line, kind, number)
+            who += f", in its first {counted(len(trace.accesses), 'access')},"
+        request, place, count = choosing.request(choosing.requests_of(trace), who, array, line, kind, number)
         verb = {"load": "loads from", "store": "stores to", "atomic": "updates"}[request.kind]
         where = f"on line {request.line} of {seen.kernel}" if request.line else "in an included module"
         which = f" (request {place}, of 0 to {count - 1:,})" if count > 1 else ""
