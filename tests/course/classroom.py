@@ -134,5 +134,6 @@ def everything(course):
     with closing(sqlite3.connect(course.gradebook)) as database:
         assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
         counts = [database.execute(f"SELECT count(*) FROM {table}").fetchone() for table in ("grade", "comment")]
-    standings = {student: standing(course, student) for student in course.submitters(LAB)}
+    # As text, since a verdict may hold NaN.
+    standings = {student: repr(standing(course, student)) for student in course.submitters(LAB)}
     return counts, standings, files_under(course.root / "autograded"), files_under(course.root / "feedback")
