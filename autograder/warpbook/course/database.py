@@ -19,6 +19,11 @@ CREATE TABLE IF NOT EXISTS warpbook_edition (lab TEXT PRIMARY KEY, version INTEG
 CREATE TABLE IF NOT EXISTS warpbook_record (
     lab TEXT, student TEXT, version INTEGER, content TEXT, PRIMARY KEY (lab, student));
 CREATE TABLE IF NOT EXISTS warpbook_ranking (lab TEXT PRIMARY KEY, version INTEGER, content TEXT);
+CREATE TABLE IF NOT EXISTS warpbook_roster (student TEXT PRIMARY KEY, version INTEGER, content TEXT);
+CREATE TABLE IF NOT EXISTS warpbook_dated (lab TEXT PRIMARY KEY, version INTEGER);
+CREATE TABLE IF NOT EXISTS warpbook_earlier (
+    lab TEXT, student TEXT, filing TEXT, version INTEGER, content TEXT, notebook BLOB,
+    PRIMARY KEY (lab, student, filing));
 CREATE TABLE IF NOT EXISTS warpbook_retired (
     submitted_notebook TEXT, cell TEXT, version INTEGER, manual_score FLOAT, extra_credit FLOAT, manual_comment TEXT,
     PRIMARY KEY (submitted_notebook, cell));

@@ -13,8 +13,9 @@ from warpbook.course.database import Database, opened, transaction
 from warpbook.course.editions import load_edition
 from warpbook.course.gradebook import load_standing, save_grade
 from warpbook.course.layout import Course, write_whole, writing
+from warpbook.course.policy.history import latest
 from warpbook.course.records import Edition, Record, Standing
-from warpbook.course.submissions import STAMPS, Submission, read_submission
+from warpbook.course.submissions import STAMPS, Submission
 from warpbook.cuda.driver import cards
 from warpbook.errors import Error, MachineError
 from warpbook.jobs.workers import run_all
@@ -57,9 +58,9 @@ def grade(
         terms = Terms.of(course, load_edition(database, lab), options.sandbox)
 
         def entries() -> Iterator[Entry]:
-            for student in students:
+            for student in dict.fromkeys(course.settings.owner(lab, name) for name in students):
                 try:
-                    submission = read_submission(course.submitted(student, lab), student)
+                    submission = latest(course, lab, student)
                 except MachineError as error:
                     finish(Result(student, "failed", str(error)))
                     continue

@@ -13,6 +13,7 @@ from warpbook.errors import Error, MachineError, UsageError
 SETTINGS = "course.toml"
 PRIVATE = ".warpbook"  # the seed, locks and releases in the making
 SEED = f"{PRIVATE}/seed"
+HISTORY = "history"
 
 
 @dataclass(frozen=True)
@@ -38,14 +39,17 @@ class Course:
         return self.root / "feedback" / student / lab / f"{lab}.html"
 
     def submitters(self, lab: str) -> list[str]:
+        """The owners of submissions: a team is listed once, and its members are not."""
         folders = (self.root / "submitted").glob("[!.]*")
-        names = sorted(folder.name for folder in folders if (folder / lab).is_dir())
+        names = {folder.name for folder in folders if (folder / lab).is_dir()}
+        names |= {path.parents[1].name for path in (self.root / HISTORY / lab).glob(f"*/*/{lab}")}
         for name in names:
             if name != name.encode(errors="replace").decode():
                 raise UsageError(
                     f"The name of submitted/{name} is not UTF-8, so it cannot be an id. Rename the folder."
                 )
-        return names
+        owners = {self.settings.owner(lab, name) for name in names}
+        return sorted(owner for owner in owners if self.settings.members(lab, owner))
 
     def misplaced(self, labs: Collection[str]) -> list[Path]:
         """Notebooks under submitted/ that are in no lab's folder, so that nothing would ever grade them."""

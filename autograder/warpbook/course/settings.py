@@ -7,15 +7,15 @@ from typing import Literal
 
 from pydantic import ValidationError
 
+from warpbook.course.policy.rules import CourseRules
 from warpbook.course.ranking.rules import Rules
 from warpbook.errors import UsageError
 from warpbook.jobs.job import Limits
-from warpbook.model import Model
 
 VERSION = 1
 
 
-class Settings(Model):
+class Settings(CourseRules):
     version: Literal[1] = 1
     limits: Limits = Limits()
     ranking: Rules = Rules()
@@ -50,6 +50,8 @@ def describe(error: ValidationError, path: Path) -> str:
             cause = "there is no such setting; check its spelling, and the table that it is in"
         elif fault["type"] == "missing":
             cause = "it is missing"
+        elif fault["type"] == "value_error":
+            cause = str(fault["ctx"]["error"])
         else:
             cause = f"{fault['msg']}, not {fault['input']!r}"
         lines.append(f"{path}: {'.'.join(map(str, fault['loc']))}: {cause}.")

@@ -1,0 +1,215 @@
+"""Every submission is kept in history/LAB/STUDENT/. An owner's latest is also in submitted/, where nbgrader looks."""
+
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Literal
+
+import filelock
+from pydantic import ValidationError
+
+from warpbook.course.cells import digest
+from warpbook.course.layout import HISTORY, PRIVATE, Course, writing
+from warpbook.course.policy.rules import checked_id
+from warpbook.course.submissions import STAMPS, Submission, read_submission
+from warpbook.errors import MachineError, UsageError
+from warpbook.model import Model
+
+_RECEIPT = "filing.json"
+
+
+class Filing(Model):
+    version: Literal[1] = 1
+    id: str  # follows from the files and the time
+    lab: str
+    student: str  # who handed it in
+    time: datetime | None  # of submission, in UTC; None for a folder that was placed without one
+    guessed: bool = False  # its source gave no time
+    content: str  # a fingerprint of the files, without the time
+    filed: datetime
+
+    @property
+    def order(self) -> tuple[datetime, datetime]:
+        return self.time or self.filed, self.filed
+
+    def folder(self, course: Course) -> Path:
+        """Where its files are."""
+        return course.root / HISTORY / self.lab / self.student / self.id / self.lab
+
+
+def file_submission(
+    course: Course, lab: str, student: str, files: Mapping[str, bytes], time: datetime, guessed: bool = False
+) -> Filing:
+    """Keep a submission, whole or not at all. It becomes the one to grade, unless its owner has a later one.
+
+    Filing the same files with the same time again changes nothing, and so does a guess at the time of known files.
+    """
+    try:
+        checked_id(student)
+    except ValueError as error:
+        raise UsageError(f"{error}.") from None
+    if time.tzinfo is None:
+        raise UsageError(f"The time of {student}'s submission, {time}, has no time zone.")
+    if unsafe := [name for name in files if not is_safe_name(name)]:
+        raise UsageError(f"A submission cannot hold a file named {unsafe[0][:120]!r}. Rename it.")
+    stamp = f"{time.astimezone(UTC):%Y-%m-%d %H:%M:%S.%f} UTC".encode()
+    files = {**files, STAMPS[0]: stamp}
+    owner = course.settings.owner(lab, student)
+    with _locked(course, lab, owner) as scratch:
+        current = _gather(course, lab, owner, scratch)
+        filing = _describe(lab, student, files, time.astimezone(UTC), guessed)
+        for known in _filings(course, lab, student):
+            same_time = known.time == filing.time and known.guessed <= guessed
+            if known.content == filing.content and (same_time or (guessed and _covers(known, filing))):
+                return known
+        _keep(course, filing, files, scratch)
+        if current is None or filing.order >= current.order:
+            _place(course, filing, owner, scratch)
+    return filing
+
+
+def history(course: Course, lab: str, student: str) -> list[Filing]:
+    """All that this student, or their team, has submitted, oldest first."""
+    found = _of_owner(course, lab, course.settings.owner(lab, student))
+    timed = {filing.content for filing in found if filing.time and not filing.guessed}
+    return [filing for filing in found if not (filing.guessed and filing.content in timed)]
+
+
+def latest(course: Course, lab: str, owner: str) -> Submission:
+    """What is in submitted/, read while nobody replaces it. A folder that was put there by hand joins the history."""
+    alone = course.settings.members(lab, owner) == (owner,)
+    with _locked(course, lab, owner) as scratch:
+        if course.settings.lab(lab).dated or not alone or not course.submitted(owner, lab).is_dir():
+            _gather(course, lab, owner, scratch)
+        return read_submission(course.submitted(owner, lab), owner)
+
+
+def is_safe_name(name: str) -> bool:
+    """Whether a relative name stays inside its folder, on any system."""
+    parts = name.split("/")
+    plain = all(part not in ("", ".", "..") and len(os.fsencode(part)) <= 255 for part in parts)
+    return plain and len(parts) <= 32 and len(name) <= 1024 and "\\" not in name and "\0" not in name
+
+
+def _covers(known: Filing, guess: Filing) -> bool:
+    """A guess adds nothing to the same files' true time, or to an earlier guess."""
+    return not known.guessed or known.order <= guess.order
+
+
+@contextmanager
+def _locked(course: Course, lab: str, owner: str) -> Iterator[Path]:
+    """Gives a scratch folder. The lock is held briefly, and is not the one that a grader holds."""
+    folder = course.root / PRIVATE / "filing" / lab
+    with writing(course.root / HISTORY / lab):
+        folder.mkdir(parents=True, exist_ok=True)
+        scratch = folder / f"{owner}.partial"
+        with filelock.FileLock(folder / f"{owner}.lock"):
+            shutil.rmtree(scratch, ignore_errors=True)
+            try:
+                yield scratch
+            finally:
+                shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _gather(course: Course, lab: str, owner: str, scratch: Path) -> Filing | None:
+    """Keep what else is under submitted/, and put the owner's latest there. This also ends a filing that was killed."""
+    known = {filing.id: filing for filing in _of_owner(course, lab, owner)}
+    current = None
+    for name in _names(course, lab, owner):
+        folder = course.submitted(name, lab)
+        if not folder.is_dir():
+            continue
+        files, time = read_folder(folder), read_submission(folder, name).timestamp()
+        filing = _describe(lab, name, files, time and time.replace(tzinfo=UTC))
+        if filing.id not in known:
+            known[filing.id] = filing
+            _keep(course, filing, files, scratch)
+        if name == owner:
+            current = known[filing.id]
+    last = max(known.values(), key=lambda filing: filing.order, default=None)
+    if last is None or (current and not _displaces(last, current)):
+        return current
+    _place(course, last, owner, scratch)
+    return last
+
+
+def _displaces(last: Filing, current: Filing) -> bool:
+    """A folder that was corrected by hand stays, even if the correction is taken back."""
+    if last.student != current.student:
+        return last.order > current.order
+    return last.order[0] > current.order[0] and bool(current.time or last.time)
+
+
+def read_folder(folder: Path) -> dict[str, bytes]:
+    """Its plain files. A link is not followed, since it could lead to the solutions."""
+    files = {}
+    for parent, _, names in os.walk(folder, onerror=_reraise):
+        for path in (Path(parent, name) for name in names):
+            if path.is_file() and not path.is_symlink():
+                files[path.relative_to(folder).as_posix()] = path.read_bytes()
+    return files
+
+
+def _reraise(error: OSError) -> None:
+    raise error
+
+
+def _describe(
+    lab: str, student: str, files: Mapping[str, bytes], time: datetime | None, guessed: bool = False
+) -> Filing:
+    content = digest(*(part for name in sorted(files) if name != STAMPS[0] for part in (name, files[name])))
+    name = f"{f'{time:%Y%m%dT%H%M%SZ}' if time else 'undated'}-{digest(content, str(time))[:12]}"
+    now = datetime.now(UTC)
+    return Filing(id=name, lab=lab, student=student, time=time, guessed=guessed, content=content, filed=now)
+
+
+def _keep(course: Course, filing: Filing, files: Mapping[str, bytes], scratch: Path) -> None:
+    target, new = filing.folder(course).parent, scratch / "kept"
+    inside = {f"{filing.lab}/{name}": data for name, data in files.items()}
+    (new / filing.lab).mkdir(parents=True)
+    for name, data in (inside | {_RECEIPT: filing.model_dump_json(indent=1).encode()}).items():
+        (new / name).parent.mkdir(parents=True, exist_ok=True)
+        with (new / name).open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())  # a receipt must outlast a power cut
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if target.exists():  # a guess at the time has proved right
+        (new / _RECEIPT).replace(target / _RECEIPT)
+        shutil.rmtree(new)
+    else:
+        new.rename(target)
+
+
+def _place(course: Course, filing: Filing, owner: str, scratch: Path) -> None:
+    """What it replaces is in the history by now."""
+    target, new, old = course.submitted(owner, filing.lab), scratch / "new", scratch / "old"
+    shutil.rmtree(old, ignore_errors=True)
+    shutil.copytree(filing.folder(course), new)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if os.path.lexists(target):
+        shutil.move(target, old)
+    shutil.move(new, target)
+
+
+def _names(course: Course, lab: str, owner: str) -> list[str]:
+    return list(dict.fromkeys([owner, *course.settings.members(lab, owner)]))
+
+
+def _of_owner(course: Course, lab: str, owner: str) -> list[Filing]:
+    found = (filing for name in _names(course, lab, owner) for filing in _filings(course, lab, name))
+    return sorted(found, key=lambda filing: filing.order)
+
+
+def _filings(course: Course, lab: str, student: str) -> Iterator[Filing]:
+    for path in (course.root / HISTORY / lab / student).glob(f"*/{_RECEIPT}"):
+        try:
+            # The folder says whose it is, so that renaming one corrects a login.
+            yield Filing.model_validate_json(path.read_bytes()).model_copy(update={"student": student})
+        except (OSError, ValidationError):
+            raise MachineError(
+                f"{path} is damaged, or a newer warpbook wrote it. Restore it from a backup, or upgrade warpbook."
+            ) from None
