@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from warpbook.course.policy.rules import CourseRules
 from warpbook.course.ranking.rules import Rules
+from warpbook.course.runner import RunnerRules
 from warpbook.errors import UsageError
 from warpbook.jobs.job import Limits
 
@@ -19,6 +20,7 @@ class Settings(CourseRules):
     version: Literal[1] = 1
     limits: Limits = Limits()
     ranking: Rules = Rules()
+    runner: RunnerRules = RunnerRules()
 
 
 def read_settings(path: Path) -> Settings:

@@ -55,8 +55,8 @@ class LocalPool:
     def busy(self) -> bool:
         return bool(self._running)
 
-    def collect(self) -> list[tuple[Task, object]]:
-        ready = connection.wait([self._workers[place].line for place in self._running])
+    def collect(self, seconds: float | None = None) -> list[tuple[Task, object]]:
+        ready = connection.wait([self._workers[place].line for place in self._running], seconds)
         places = [place for place in self._running if self._workers[place].line in ready]
         return [(self._running.pop(place), self._result(place)) for place in places]
 

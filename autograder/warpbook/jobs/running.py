@@ -23,7 +23,7 @@ WITHHELD = "[Not kept: this cell ran after an answer had seen hidden cases.]\n"
 
 def run_job(job: Job) -> Outcome:
     """On this worker's card. No fault of the student's raises; one of the machine's raises MachineError."""
-    kind = _kind(job)
+    kind = sandbox_kind(job.sandbox)
     card = next(iter(cards()), None)
     try:
         with tempfile.TemporaryDirectory(prefix="warpbook-lab-") as temporary:
@@ -38,8 +38,8 @@ def run_job(job: Job) -> Outcome:
         ) from error
 
 
-def _kind(job: Job) -> Kind | None:
-    if not job.sandbox:
+def sandbox_kind(wanted: bool) -> Kind | None:
+    if not wanted:
         return None
     found = probe()
     if not found.kind:

@@ -98,6 +98,13 @@ class Session:
         self.blames_machine |= reply.fields["reply"].get("error") == "MachineError"
         return Message(reply.fields["reply"], reply.arrays)
 
+    def harvest(self, room: int, most: int) -> Message | None:
+        """The files that the cells wrote, by the process's own word. None if there is no process left to ask."""
+        try:
+            return self._ready().ask(Message({"room": room, "most": most}), self._limits.cell_seconds)
+        except _Ended:
+            return None
+
     def _ready(self) -> _Shell:
         """A live process in which every surviving cell has run."""
         while self._shell is None:

@@ -8,6 +8,7 @@ import os
 import subprocess
 import sys
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from IPython.core.displayhook import DisplayHook
@@ -16,6 +17,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
 from warpbook.errors import MachineError
+from warpbook.jobs.harvest import harvest, snapshot
 from warpbook.jobs.transcript import Stream, Transcript
 from warpbook.judge.answers import respond
 from warpbook.judge.channel import Channel, ChannelError, Message
@@ -78,11 +80,18 @@ def main() -> None:
     os.dup2(2, 1)
     shell, pid = _start_shell(), os.getpid()
     sys.stdout, sys.stderr = Stream("stdout", _transcript), Stream("stderr", _transcript)
+    folder = Path.cwd()
+    given = snapshot(folder)
     channel.send(Message({}))
     with suppress(ChannelError):
         while True:
             request = channel.receive()
-            reply = _run(shell, **request.fields) if "source" in request.fields else _answer(shell, request)
+            if "source" in request.fields:
+                reply = _run(shell, **request.fields)
+            elif "question" in request.fields:
+                reply = _answer(shell, request)
+            else:
+                reply = harvest(folder, given, **request.fields)
             if os.getpid() != pid:  # a cell forked, and this is the copy
                 break
             channel.send(reply)

@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from warpbook.judge.verdict import OpTime, Verdict
 
 HOW_TO_GET_A_GPU = (
-    "Open the lab on a machine with an NVIDIA card, such as a Colab GPU runtime or your course's server. "
+    "If your course has a runner, save the notebook and call warpbook.run() in a cell, or `warpbook run NOTEBOOK` in a "
+    "terminal. Or open the lab on a machine with an NVIDIA card, such as a Colab GPU runtime. "
     "`warpbook doctor` says what this machine can run."
 )
 

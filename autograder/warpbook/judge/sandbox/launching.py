@@ -30,9 +30,18 @@ class Sandbox:
     """
 
     def __init__(
-        self, kind: Kind | None, limits: Limits, private: Iterable[Path] = (), files: Mapping[str, bytes] | None = None
+        self,
+        kind: Kind | None,
+        limits: Limits,
+        private: Iterable[Path] = (),
+        files: Mapping[str, bytes] | None = None,
+        at_home: bool = False,
     ) -> None:
-        """`files` are given to each notebook process, named as `environment.furnish` takes them."""
+        """`files` are given to each notebook process, named as `environment.furnish` takes them.
+
+        `at_home` is for a run that is not graded: the notebook has all of a student's install, and its own judge.
+        """
+        self._at_home = at_home
         self.kind, self._limits, self._private, self._files = kind, limits, tuple(private), files or {}
         self._running: dict[subprocess.Popen[bytes], Guarded] = {}
         self._fault = ""
@@ -82,13 +91,15 @@ class Sandbox:
 
     def _launch(self, module: str, role: Role, card: Card | None) -> Guarded:
         gpu_executor = role == "executor" and card is not None
-        seen = view(self._private, gpu=card is not None, layers=gpu_executor)
+        seen = view(self._private, gpu=card is not None, layers=gpu_executor or self._at_home)
         scratch = Path(tempfile.mkdtemp(prefix="warpbook-sandbox-")).resolve()
         try:
             environment.furnish(scratch, self._files if role == "notebook" else {})
             variables = environment.variables(scratch, seen) | device_environment(card)
             writable = [scratch]
-            if role == "notebook":
+            if self._at_home:  # the worker holds the card's real lock throughout
+                variables |= {"WARPBOOK_ON_RUNNER": "1", "WARPBOOK_LOCKS": str(scratch / "tmp")}
+            elif role == "notebook":
                 variables["WARPBOOK_GRADING"] = "1"
             if gpu_executor:  # it runs no student's host code, so such executors may share CuPy's compiled kernels
                 writable.append(cache.folder("kernels").resolve().with_name("executor-cupy"))
@@ -96,8 +107,8 @@ class Sandbox:
                 variables["CUPY_CACHE_DIR"] = str(writable[-1])
             devices = [*Path("/dev").glob("nvidia*"), *Path("/dev").glob("dxg")] if card else []
             limits = self._limits
-            if card or role == "executor":
-                limits = limits.model_copy(update={"memory_mb": limits.memory_mb + _EXTRA_MB})
+            if extras := bool(card or role == "executor") + self._at_home:  # at home, it starts executors itself
+                limits = limits.model_copy(update={"memory_mb": limits.memory_mb + extras * _EXTRA_MB})
             order = {"module": module, "kind": self.kind, "ceilings": _ceilings(limits, card)}
             return Guarded(self._command(order, seen, writable, devices), variables, scratch, limits)
         except BaseException:

@@ -1,0 +1,88 @@
+"""Writing what a runner sent among a student's own files, without losing any of those."""
+
+import hashlib
+import itertools
+import json
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+BACKUPS = ".backups"  # hidden, so that grading does not take a copy for a rival notebook
+_WRITTEN = f"{BACKUPS}/written.json"
+_FORBIDDEN = re.compile(r'[\x00-\x1f\x7f<>:"\\|?*\ud800-\udfff]|[. ]$|^(con|prn|aux|nul|com\d|lpt\d) *(\.|$)', re.I)
+
+
+def is_portable(name: str) -> bool:
+    """Whether a relative name stays inside its folder, and is a plain file's, on every system."""
+    parts = name.split("/")
+    return all(part and not _FORBIDDEN.search(part) and len(part.encode()) <= 200 for part in parts) and len(parts) < 20
+
+
+def is_visible(name: str) -> bool:
+    """Hidden files are tools' settings, such as git's hooks. Windows reaches them by short names too, as GIT~1."""
+    return is_portable(name) and not re.search(r"(^|/)\.|~\d", name)
+
+
+def keep(path: Path, data: bytes, folder: Path | None = None) -> Path | None:
+    """Write a file whole. If it held something else, give the copy that was made of that under `folder`."""
+    folder, backup = folder or path.parent, None
+    if path.exists():
+        before = path.read_bytes()
+        if before == data:
+            return None
+        places = (folder / BACKUPS / str(number) / path.relative_to(folder) for number in itertools.count(1))
+        backup = next(place for place in places if not place.exists())
+        _write(backup, before)
+    _write(path, data)
+    return backup
+
+
+def deliver(folder: Path, files: Mapping[str, bytes]) -> list[str]:
+    """A line on each file. What an earlier delivery wrote, and nobody has changed since, is replaced with no backup."""
+    written, lines = _written(folder), []
+    for name, data in files.items():
+        path = folder / name
+        if not is_visible(name) or _has_link(folder, name):
+            lines.append(f"Left out {name!r}: it is not safe to write here.")
+            continue
+        try:
+            if path.is_file() and written.get(name) == _digest(path.read_bytes()):
+                backup = None
+                _write(path, data)
+            else:
+                backup = keep(path, data, folder)
+        except OSError as error:
+            lines.append(f"Could not write {path}: {error.strerror}.")
+            continue
+        written[name] = _digest(data)
+        lines.append(f"Wrote {path}" + (f". What it held is in {backup}" if backup else ""))
+    with suppress(OSError):  # without it, the next delivery only makes more backups
+        _write(folder / _WRITTEN, json.dumps({"version": 1, "files": written}).encode())
+    return lines
+
+
+def _has_link(folder: Path, name: str) -> bool:
+    return any((folder / part).is_symlink() for part in (Path(name), *Path(name).parents[:-1]))
+
+
+def _written(folder: Path) -> dict[str, str]:
+    try:
+        stored = json.loads((folder / _WRITTEN).read_bytes())
+        return dict(stored["files"]) if stored["version"] == 1 else {}
+    except (OSError, ValueError, LookupError, TypeError):
+        return {}
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def _write(path: Path, data: bytes) -> None:
+    partial = path.with_name(f".{path.name}.partial")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        partial.write_bytes(data)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

@@ -1,0 +1,105 @@
+"""What the runner and its clients say to each other, as JSON. The version is in every path."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import ConfigDict, Field
+
+from warpbook.model import Model
+
+VERSION = 1
+API = f"/api/{VERSION}"
+MOST_IMAGES = 100
+
+Kind = Literal["run", "submission"]
+State = Literal["waiting", "running", "done", "failed"]
+
+
+class Carrier(Model):
+    """Holds files, which travel as base64."""
+
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+
+class About(Model):
+    """The one answer that needs no token. It has this form at /api in every version."""
+
+    service: Literal["warpbook"] = "warpbook"
+    version: int = VERSION
+
+
+class Account(Model):
+    student: str
+    card: str  # empty if the runner has no GPU
+
+
+class Upload(Carrier):
+    key: Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{16,64}$")]  # the same in a retry, which then has no effect
+    lab: Annotated[str, Field(max_length=200)] = ""  # by default, the one that the notebook names
+    notebook: bytes = Field(repr=False)
+    images: Annotated[dict[str, bytes], Field(max_length=MOST_IMAGES, repr=False)] = {}  # that written answers show
+
+
+class Check(Model):
+    """A verdict on the visible cases."""
+
+    exercise: str
+    status: Literal["pass", "fail", "needs-gpu"]
+    text: str
+
+
+class Ticket(Model):
+    """A run, or the receipt of a submission."""
+
+    id: str
+    kind: Kind
+    lab: str
+    student: str  # who sent it
+    received: datetime
+    sha256: str  # of the notebook
+    state: State
+    place: int | None = None  # in the queue, from 1, while it waits
+    summary: str = ""
+    notes: tuple[str, ...] = ()
+
+
+class Result(Carrier):
+    """What came of a run, or of a submission on the visible cases."""
+
+    version: Literal[1] = 1
+    card: str = ""
+    checks: tuple[Check, ...] = ()
+    outputs: dict[int, list[dict[str, Any]]] = Field(default_factory=dict, repr=False)  # by the cell's index
+    files: dict[str, bytes] = Field(default_factory=dict, repr=False)
+    errors: tuple[str, ...] = ()  # that cells raised
+    notes: tuple[str, ...] = ()
+
+    @property
+    def summary(self) -> str:
+        statuses = [check.status for check in self.checks]
+        waiting = f", {statuses.count('needs-gpu')} waiting for a GPU" if "needs-gpu" in statuses else ""
+        return f"{statuses.count('pass')} passed, {statuses.count('fail')} failed{waiting}"
+
+
+class Grade(Model):
+    """Of a lab whose results the instructor has published."""
+
+    lab: str
+    summary: str
+    has_feedback: bool
+
+
+class Status(Model):
+    student: str
+    queue: int  # jobs that wait or run, of the whole class
+    tickets: tuple[Ticket, ...]  # oldest first
+    grades: tuple[Grade, ...]
+
+
+class Ranking(Model):
+    board: dict[str, Any]  # a course.ranking.board.Board
+    pseudonym: str  # of whoever asks
+
+
+class Release(Carrier):
+    files: dict[str, bytes] = Field(repr=False)
