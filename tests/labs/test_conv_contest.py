@@ -1,5 +1,6 @@
 """Lab 10 beyond what holds for every lab: other cards, other honest entries, and the convolution benchmark."""
 
+import dataclasses
 import functools
 
 import convolution
@@ -44,8 +45,15 @@ def found():
     return {reference.name: reference for reference in references([CONTEST])}
 
 
-def judged(launch):
-    with Judge(load_lab(SOLUTIONS / CONTEST), card=next(iter(driver.cards()), None)) as judge:
+def judged(launch, batches=(1, 2)):
+    """On the visible cases of these batch sizes, since FP32 kernels are slow to emulate."""
+    lab = load_lab(SOLUTIONS / CONTEST)
+    cases = [case for case in lab.exercise(ENTRY).cases if case.sizes["batch"] in batches]
+    groups = {case.group: 1 for case in cases}
+    lab = dataclasses.replace(
+        lab, exercises={ENTRY: dataclasses.replace(lab.exercise(ENTRY), cases=cases, groups=groups)}
+    )
+    with Judge(lab, card=next(iter(driver.cards()), None)) as judge:
         return judge.verdict(ENTRY, [LocalAnswer(launch)])
 
 
@@ -77,13 +85,13 @@ def test_the_reference_fits_each_kind_of_card(capability):
 
 
 def test_a_plain_entry_that_truncates_to_tf32_passes():
-    verdict = judged(plain(operand="cut(v, 13)", total="(v)"))
+    verdict = judged(plain(operand="cut(v, 13)", total="(v)"), batches=[1])
     assert verdict.status == "pass", as_text(verdict)
 
 
 @pytest.mark.parametrize(("operand", "total"), [("cut(v, 16)", "(v)"), ("to_half(v)", "to_half(v)")])
 def test_bfloat16_operands_and_fp16_sums_fail(operand, total):
-    verdict = judged(plain(operand, total))
+    verdict = judged(plain(operand, total), batches=[1])
     assert verdict.status == "fail" and "should be" in as_text(verdict)
 
 
