@@ -21,13 +21,13 @@ def time_peers(exercise: TimedExercise, card: Card) -> tuple[dict[str, tuple[flo
     for name, peer in exercise.peers.items():
         try:
             with lock.holding(card), translated():
-                times[name] = tuple(_milliseconds(peer, arguments) for arguments in cases)
+                times[name] = tuple(peer_milliseconds(peer, arguments) for arguments in cases)
         except ImportError as error:
             notes.append(f"{name} is not shown: it needs {error.name}, which is not installed where this was measured.")
     return times, tuple(notes)
 
 
-def _milliseconds(peer: Callable[..., object], arguments: Arguments) -> float:
+def peer_milliseconds(peer: Callable[..., object], arguments: Arguments) -> float:
     given = [cupy.empty(a.shape, a.dtype) if isinstance(a, Input | Output) else a for a in arguments.values()]
     watch, elapsed = stopwatch.Stopwatch(), []
     for repeat in range(WARM_UPS + REPEATS):

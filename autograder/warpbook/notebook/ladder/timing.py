@@ -1,8 +1,6 @@
 """The parts of a ladder that need a GPU: how large a batch fits, the card's ceilings, and cuDNN's times."""
 
-import functools
 import math
-import statistics
 
 import numpy as np
 
@@ -18,7 +16,6 @@ NO_PYTORCH = (
 # Beside the arrays: the judge's own process, its float64 check of a part of the batch, and a version's scratch.
 _RESERVED_BYTES = 3 << 30
 _LEAST_BATCH = 100
-_WARM_UPS, _REPEATS = 2, 7
 
 
 def bytes_of(arguments: Arguments) -> int:
@@ -80,12 +77,14 @@ def cudnn_times(function: str, cases: list[Arguments]) -> dict[str, list[float]]
 def _cudnn_time(function: str, arguments: Arguments) -> float:
     import torch
 
-    from warpbook.cuda.stopwatch import Stopwatch
+    from warpbook.cuda.gpu import translated
+    from warpbook.judge.peers import peer_milliseconds
 
-    given = [
-        torch.randn(each.shape, dtype=getattr(torch, each.dtype), device="cuda") if isinstance(each, Input) else each
-        for each in arguments.values()
-        if not isinstance(each, Output)
-    ]
-    call, stopwatch = functools.partial(getattr(torch.nn.functional, function), *given), Stopwatch()
-    return statistics.median([stopwatch.milliseconds(call)[0] for _ in range(_WARM_UPS + _REPEATS)][_WARM_UPS:])
+    inputs = {name: each for name, each in arguments.items() if not isinstance(each, Output)}
+
+    def call(*given: object) -> None:
+        pairs = zip(inputs.values(), given, strict=True)
+        getattr(torch.nn.functional, function)(*(torch.from_dlpack(v) if isinstance(a, Input) else v for a, v in pairs))
+
+    with translated():
+        return peer_milliseconds(call, inputs)
