@@ -150,7 +150,12 @@ def test_the_executor_has_the_card_and_the_notebook_has_none(kind):
 
 @pytest.mark.gpu
 def test_a_lab_that_needs_the_card_in_the_notebook_gets_it(kind):
-    sent = job("import cupy\ndef double(x): return 2 * cupy.asarray(x)", check("double"), seed=b"seed")
-    exercises = sent.lab_files["exercises.py"].replace(b'name="double",', b'name="double", needs_gpu=True,')
-    outcome = run_job(sent.model_copy(update={"lab_files": sent.lab_files | {"exercises.py": exercises}}))
-    assert statuses(outcome) == {"double": "pass"}
+    sent = job("import cupy\ndef double(x): return 2 * cupy.asarray(x)", check("double", "double-gpu"), seed=b"seed")
+    files = {
+        "exercises.py": sent.lab_files["exercises.py"].replace(
+            b'name="double",', b'name="double-gpu", needs_gpu=True,'
+        ),
+        "hidden.py": sent.lab_files["hidden.py"].replace(b'"double"', b'"double-gpu"'),
+    }
+    outcome = run_job(sent.model_copy(update={"lab_files": sent.lab_files | files}))
+    assert statuses(outcome) == {"double-gpu": "pass"}

@@ -88,6 +88,8 @@ def test_a_blank_notebook_fails_at_its_checks_alone(lab, tmp_path):
 @every_lab
 def test_a_solved_notebook_runs_whole(lab, device, tmp_path):
     cells = executed(lab, solved(lab), tmp_path)
+    for output in (output for cell in cells for output in cell.get("outputs", [])):
+        print(output.get("text") or output.get("data", {}).get("text/plain") or "\n".join(output.get("traceback", [])))
     assert [error for cell in cells for error in errors(cell)] == []
     assert all(cell.outputs for cell in cells if role(cell) == "check")
 

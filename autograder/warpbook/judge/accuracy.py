@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -15,8 +15,8 @@ from warpbook.judge.answers import Answer, results_of
 from warpbook.judge.bench import Bench, replay
 from warpbook.judge.exercises import AccuracyExercise, Arguments, CppExercise, Input, KernelExercise, Output
 from warpbook.judge.failure import Failure, NeedsGpu
-from warpbook.judge.inference import call_key, infer, refuse_nan
-from warpbook.judge.trials import generator
+from warpbook.judge.inference import call_key, predict, reference_scores, refuse_nan
+from warpbook.judge.trials import generator, outputs_of
 from warpbook.judge.verdict import Accuracy, Verdict
 from warpbook.nets import NETWORKS
 from warpbook.nets.network import TEST_IMAGES, Layer
@@ -24,6 +24,9 @@ from warpbook.nets.network import TEST_IMAGES, Layer
 # A prediction may differ from the reference's where their two scores are this close.
 NEAR_TIE = {"fp32": 1e-3, "tf32": 0.1, "fp16": 0.1}
 _SECONDS = 60.0  # of CPU time, for a layer on one batch
+
+# The reference's scores on the first test images, by network and count. A worker needs them for every submission.
+_references: dict[tuple[str, int], NDArray[np.float64]] = {}
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,7 @@ class AccuracyJudge:
         self._plans: dict[str, Plan] = {}
         random = generator(seed, exercise.name)
         order, classes = random.permutation(exercise.images), random.permutation(len(self._network.classes))
+        self._shuffle = np.ix_(order, classes)
         raw, labels = self._network.test_set()
         self._raw, self._labels = raw[order], np.argsort(classes)[labels[order]]
         self._weights = self._network.shuffle_classes(self._network.weights(), classes)
@@ -60,12 +64,23 @@ class AccuracyJudge:
             if not gpu:
                 raise NeedsGpu(f"Only a GPU can judge this answer. {error}") from None
         try:
-            predictions, scores = self._on_gpu() if gpu else self._on_host(self._raw, self._batch, "off")
+            predictions = self._on_gpu() if gpu else self._on_host(self._raw, self._batch, "off")
         except NotEmulated as error:
             raise NeedsGpu(f"Only a GPU can judge this answer. {error}") from None
+        scores = self._reference(bool(gpu))[self._shuffle]
         return self._compare(predictions, scores, self._bench.properties.name if kernels else "")
 
-    def _on_host(self, raw: NDArray[Any], batch: int, checking: Checking) -> tuple[Any, Any]:
+    def _reference(self, gpu: bool) -> NDArray[np.float64]:
+        network, images = self._network, self._exercise.images
+        if (network.name, images) not in _references:
+            raw, weights = network.test_set()[0][:images], network.weights()
+            scores = self._infer(raw, weights, {}) if gpu else reference_scores(network, raw, weights, self._batch)
+            if not np.isfinite(scores).all():
+                raise MachineError("The reference network gave NaN. Run `warpbook doctor`.")
+            _references[network.name, images] = scores
+        return _references[network.name, images]
+
+    def _on_host(self, raw: NDArray[Any], batch: int, checking: Checking) -> Any:
         calls = self._calls(batch)
 
         def run(layer: str, *inputs: NDArray[Any]) -> Any:
@@ -84,26 +99,27 @@ class AccuracyJudge:
                 raise Failure(str(error)) from None
 
         layers: Mapping[str, Layer] = {layer: functools.partial(run, layer) for layer in self._answers}
-        return infer(self._network, raw, self._weights, batch, layers)
+        return predict(self._network, raw, self._weights, batch, layers)
 
-    def _on_gpu(self) -> tuple[Any, Any]:
-        calls = self._calls(self._batch)
+    def _on_gpu(self) -> Any:
+        return self._infer(self._raw, self._weights, self._calls(self._batch))
+
+    def _infer(self, raw: NDArray[Any], weights: Mapping[str, Any], calls: Mapping[str, _Call]) -> Any:
         plans = {key: self._plan(key, call) for key, call in calls.items()}
-        described = {}
-        for key, call in calls.items():
-            output = call.arguments["result"]
-            assert isinstance(output, Output)
-            described[key] = {"plan": plans[key].model_dump_json(), "shape": output.shape, "dtype": output.dtype}
+        described = {
+            key: {"plan": plans[key].model_dump_json(), **asdict(outputs_of(call.arguments)["result"])}
+            for key, call in calls.items()
+        }
         with self._bench.gpu(*plans.values()) as gpu:
             reply = gpu.ask(
                 "infer",
-                {"images": self._raw, **self._weights},
+                {"images": raw, **weights},
                 network=self._network.name,
                 batch=self._batch,
-                layers=list(self._answers),
+                layers=sorted({call.layer for call in calls.values()}),
                 calls=described,
             )
-        return reply.arrays["predictions"], reply.arrays["scores"]
+        return reply.arrays["result"]
 
     def _plan(self, key: str, call: _Call) -> Plan:
         exercise = self._exercise.layers[call.layer]
@@ -132,8 +148,6 @@ class AccuracyJudge:
 
     def _compare(self, predictions: NDArray[Any], scores: NDArray[Any], device: str) -> Verdict:
         exercise, network = self._exercise, self._network
-        if not np.isfinite(scores).all():
-            raise MachineError("The reference network gave NaN. Run `warpbook doctor`.")
         margin = max(NEAR_TIE[getattr(each.tolerance, "precision", "fp32")] for each in exercise.layers.values())
         valid = (predictions >= 0) & (predictions < scores.shape[1])
         chosen = scores[np.arange(len(scores)), np.where(valid, predictions, 0)]

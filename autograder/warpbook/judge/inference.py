@@ -1,7 +1,7 @@
 """Running a network with some of its layers replaced, beside the float64 reference."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -23,17 +23,18 @@ def call_key(layer: str, inputs: tuple[Any, ...]) -> str:
     return f"{layer} of {' and '.join('x'.join(map(str, array.shape)) for array in inputs)}"
 
 
-def infer(
-    network: Network, raw: Any, weights: Mapping[str, Any], batch: int, layers: Mapping[str, Layer]
-) -> tuple[Any, Any]:
-    """The predictions with these layers, and the reference's scores: arrays of NumPy or CuPy, as `raw` is."""
+def predict(network: Network, raw: Any, weights: Mapping[str, Any], batch: int, layers: Mapping[str, Layer]) -> Any:
+    """With these layers in place of the network's own. Arrays are of NumPy or CuPy, as `raw` is."""
+    return np.concatenate([network.predict(x, weights, **layers) for x in _batches(network, raw, batch)])
+
+
+def reference_scores(network: Network, raw: Any, weights: Mapping[str, Any], batch: int) -> Any:
     exact = {name: array.astype(np.float64) for name, array in weights.items()}
-    predictions, scores = [], []
-    for start in range(0, len(raw), batch):
-        x = network.prepare(raw[start : start + batch])
-        predictions.append(network.predict(x, weights, **layers))
-        scores.append(network.scores(x.astype(np.float64), exact))
-    return np.concatenate(predictions), np.concatenate(scores)
+    return np.concatenate([network.scores(x.astype(np.float64), exact) for x in _batches(network, raw, batch)])
+
+
+def _batches(network: Network, raw: Any, batch: int) -> Iterator[Any]:
+    return (network.prepare(raw[start : start + batch]) for start in range(0, len(raw), batch))
 
 
 def refuse_nan(key: str, result: Any) -> Any:
@@ -43,7 +44,10 @@ def refuse_nan(key: str, result: Any) -> Any:
 
 
 def on_gpu(request: Message) -> Message:
-    """The executor's side: the whole network stays on the card, with a plan for each call of a student's layer."""
+    """The executor's side: the whole network stays on the card, with a plan for each call of a student's layer.
+
+    With no such layers, it gives the reference's scores.
+    """
     import cupy
 
     from warpbook.cuda.gpu import translated
@@ -65,5 +69,6 @@ def on_gpu(request: Message) -> Message:
         weights = {name: cupy.asarray(array) for name, array in request.arrays.items()}
         raw = weights.pop("images")
         layers = {layer: functools.partial(replayed, layer) for layer in fields["layers"]}
-        predictions, scores = infer(NETWORKS[fields["network"]], raw, weights, fields["batch"], layers)
-        return Message({}, {"predictions": predictions.get(), "scores": scores.get()})
+        given = NETWORKS[fields["network"]], raw, weights, fields["batch"]
+        result = predict(*given, layers) if layers else reference_scores(*given)
+        return Message({}, {"result": result.get()})

@@ -2,7 +2,6 @@
 
 import math
 import statistics
-import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -27,7 +26,7 @@ WARM_UPS = 2
 REPEATS = 11
 FEWEST_REPEATS = 3  # for an answer so slow that more would keep the card from others
 SECONDS_FOR_REPEATS = 2.0
-ATTEMPTS = 3  # while something else is using the card
+TRIES_FOR_A_REPEAT = 4  # while something else is using the card
 SAMPLED_IMAGES = 32
 _CHUNK_BYTES = 256 << 20  # of arguments at a time in the full check, which takes several times that in float64
 
@@ -76,13 +75,13 @@ class _Timer:
     def op_time(self, label: str) -> OpTime:
         warm = [self._repeat(in_full=False)[0] for _ in range(WARM_UPS)][-1]
         count = max(FEWEST_REPEATS, min(REPEATS, int(1000 * SECONDS_FOR_REPEATS / warm)))
-        for attempt in range(ATTEMPTS):
-            time.sleep(0.2 * attempt)
-            chosen = self._random.integers(count)
-            repeats = [self._repeat(in_full=index == chosen) for index in range(count)]
+        chosen = self._random.integers(count)
+        repeats: list[tuple[float, bool]] = []
+        undisturbed: list[float] = []
+        while len(undisturbed) < count and len(repeats) < TRIES_FOR_A_REPEAT * count:
+            repeats.append(self._repeat(in_full=len(repeats) == chosen))
             undisturbed = [elapsed for elapsed, shared in repeats if not shared]
-            if reliable := len(undisturbed) >= 0.7 * count:
-                break
+        reliable = len(undisturbed) == count
         times = undisturbed if reliable else [elapsed for elapsed, _ in repeats]
         quartiles = statistics.quantiles(times, n=4, method="inclusive")
         assert self._exercise.operations

@@ -36,13 +36,12 @@ class SumOfProducts:
 
     def bound(self, expected: Any, inputs: Mapping[str, Any], evaluate: Evaluate) -> Any:
         terms = self.terms(**inputs)
-        magnitudes = evaluate(_mapped(abs, inputs))
-        bound = 4 * math.sqrt(terms) * 2.0**-24 * magnitudes
         if self.precision == "fp32":
-            return bound
-        # Ten-bit operands give each product an error of its own, so the errors add in quadrature: this is nine
-        # standard deviations, which bfloat16 exceeds. Truncating to TF32 also shrinks the whole sum a little.
-        bound += 3 * 2.0**-10 * np.sqrt(evaluate(_mapped(np.square, inputs))) + 2.0**-9 * abs(expected)
+            return 4 * math.sqrt(terms) * 2.0**-24 * evaluate(_mapped(abs, inputs))
+        # Ten-bit operands give each product an error of its own, so the errors add in quadrature: the first part is
+        # nine standard deviations, which bfloat16 exceeds. The second covers the bound above, for the FP32 sums.
+        bound = (3 * 2.0**-10 + 4 * terms * 2.0**-24) * np.sqrt(evaluate(_mapped(np.square, inputs)))
+        bound += 2.0**-9 * abs(expected)  # truncating to TF32 shrinks the whole sum a little
         # FP16 holds operands below 2^-14 only to the nearest 2^-24.
         largest = max(float(abs(value).max()) for value in inputs.values() if _is_real_array(value))
         return bound + 2.0**-24 * math.sqrt(terms) * largest
