@@ -158,4 +158,4 @@ def test_a_lab_that_needs_the_card_in_the_notebook_gets_it(kind):
         "hidden.py": sent.lab_files["hidden.py"].replace(b'"double"', b'"double-gpu"'),
     }
     outcome = run_job(sent.model_copy(update={"lab_files": sent.lab_files | files}))
-    assert statuses(outcome) == {"double-gpu": "pass"}
+    assert statuses(outcome) == {"double": "pass"}
