@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from judging import linear, new_judge, verdict_of
+from warpbook.cuda import nvrtc
 from warpbook.errors import MachineError, UsageError
 from warpbook.judge.lab import check_call, load_lab
 from warpbook.judge.launcher import PlainLauncher
@@ -73,3 +74,11 @@ def test_a_cache_that_cannot_be_written_is_no_score(monkeypatch, tmp_path):
     monkeypatch.setenv("WARPBOOK_CACHE", str(tmp_path / "file"))
     with new_judge() as judge, pytest.raises(MachineError, match="WARPBOOK_CACHE"):
         verdict_of(judge, "linear", answer)
+
+
+def test_every_kind_of_machine_error_is_no_score():
+    def lacks_a_header(y, x, w, b):
+        raise nvrtc.NotLoaded("a header is not installed")
+
+    with new_judge() as judge, pytest.raises(MachineError, match="not installed"):
+        verdict_of(judge, "linear", lacks_a_header)

@@ -56,7 +56,9 @@ def installation() -> tuple[str, ...] | None:
     for root in sys.path:  # wheels: one folder for CUDA 13, and one for each package before it
         for part in ("cu13", "cuda_runtime", "cuda_nvcc", "cuda_cccl"):
             folders.append(Path(root, "nvidia", part, "include"))
-    folders = [folder for folder in folders if folder.is_dir()] or _toolkit_headers()
+    folders = [folder for folder in folders if folder.is_dir()]
+    if not any((folder / "crt").is_dir() for folder in folders):  # the wheels that PyTorch brings lack this part
+        folders += [*_toolkit_headers(), Path("/usr/local/cuda/include")]
     return tuple(str(path) for folder in folders for path in (folder, folder / "cccl") if path.is_dir())
 
 

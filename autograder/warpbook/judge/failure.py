@@ -3,7 +3,7 @@
 import builtins
 from typing import Any, get_args
 
-from warpbook.errors import FaultKind
+from warpbook.errors import Error, FaultKind
 from warpbook.judge.verdict import Mismatch
 
 _MAX_CHARACTERS = 4000
@@ -34,8 +34,10 @@ class NeedsGpu(Exception):
 
 def packed(error: BaseException, where: str = "") -> dict[str, Any]:
     """An error as plain data, for the other side of a channel."""
+    # A subclass of one of our errors goes by that error's name: whose fault it is depends on it.
+    ours = (kind for kind in type(error).__mro__ if kind.__module__ == Error.__module__)
     return {
-        "error": type(error).__name__,
+        "error": next(ours, type(error)).__name__,
         "message": f"{error}{where}"[:_MAX_CHARACTERS],
         "kind": getattr(error, "kind", None) if getattr(error, "kind", None) in get_args(FaultKind) else None,
         "line": getattr(error, "line", None) if type(getattr(error, "line", None)) is int else None,
