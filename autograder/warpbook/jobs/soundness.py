@@ -18,7 +18,7 @@ _KERNEL = Cell(
     source="""
 from warpbook import cuda
 y = cuda.zeros((1,), "float32")
-cuda.RawKernel("__global__ void one(float* y) { *y = 1; }", "one")((1,), (1,), (y,))
+cuda.RawKernel("#include <mma.h>\\n__global__ void one(float* y) { *y = 1; }", "one")((1,), (1,), (y,))
 assert cuda.asnumpy(y)[0] == 1
 """,
 )

@@ -64,7 +64,7 @@ class Judge:
             raise UsageError(f"{name} has no timed cases.")
         if not self._bench.card:
             raise NeedsGpu("Op Time needs a GPU.")
-        return op_times(self._bench, self.lab, exercise, answer, sizes)
+        return op_times(self._bench, self.lab, exercise, answer, self._seed, sizes or {})
 
     def _judge(self, exercise: kinds.Exercise, answers: Sequence[Answer]) -> Verdict:
         match exercise:

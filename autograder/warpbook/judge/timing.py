@@ -1,5 +1,6 @@
 """Judging at full size: the plan of each timed case goes to the GPU's executor for its Op Time."""
 
+import hmac
 import secrets
 from collections.abc import Mapping
 from typing import Any
@@ -18,12 +19,12 @@ _AT_SCALE = (
 
 
 def op_times(
-    bench: Bench, lab: Lab, exercise: KernelExercise, answer: Answer, sizes: Mapping[str, Any] | None = None
+    bench: Bench, lab: Lab, exercise: KernelExercise, answer: Answer, seed: bytes | None, sizes: Mapping[str, Any]
 ) -> tuple[OpTime, ...]:
     """For an answer that has passed the small cases. `sizes` replaces some of the timed cases' own."""
-    times = []
+    times, key = [], seed or secrets.token_bytes(16)  # in grading, a regrade draws the same inputs
     for case in exercise.timed:
-        chosen = {**case.sizes, **(sizes or {})}
+        chosen = {**case.sizes, **sizes}
         try:
             plan = bench.record(exercise, answer, exercise.arguments(**chosen))
             with bench.gpu(plan) as gpu:
@@ -34,7 +35,7 @@ def op_times(
                     exercise=exercise.name,
                     label=case.kind,
                     sizes=chosen,
-                    seed=secrets.token_hex(16),
+                    seed=hmac.new(key, f"{exercise.name}: {case.kind}".encode(), "sha256").hexdigest(),
                 )
             if "wrong" in reply.fields:
                 raise Failure(reply.fields["wrong"])
