@@ -25,6 +25,7 @@ SVG = '<svg xmlns="http://www.w3.org/2000/svg" onload="evil()"><script>evil()</s
 
 def hostile():
     prose = (
+        "Use a vector<float> if i<n and m>0.\n\n"
         f"{SCRIPT}\n\n[a](javascript:evil()) [b](evil.html) ![c](https://example.invalid/evil.png) ![d](plot.png)\n\n"
         f"![e](attachment:pasted.png)\n\n$${SCRIPT}$$\n\n<style>evil {{}}</style><iframe src=evil.html></iframe>\n\n"
         f'<pre>\n\n[f](javascript:evil())\n\n</pre><a title="\n\n{NAME}" style="evil" id="evil">g</a>'
@@ -115,6 +116,7 @@ def test_feedback_runs_nothing_and_fetches_nothing(courses):
     assert not {tag for tag, _ in page.tags} & {"script", "link", "iframe", "svg", "object"}
     assert NAME in page.text and SCRIPT in page.text
     assert "As submitted" in page.text
+    assert "$$<script>evil()</script>$$" in page.text and "a vector<float> if i<n and m>0" in page.text
     kinds = [source.partition(";")[0] for source in page.images()]
     assert kinds == [f"data:image/{kind}" for kind in ("svg+xml", "png", "png", "png", "svg+xml")]
     assert "secret" not in page.text
@@ -152,6 +154,8 @@ def test_formgrader_shows_the_verdicts_and_figures_and_takes_a_mark(courses, tmp
                     time.sleep(0.1)
             page = Page(ask(f"formgrader/submissions/{notebook}/"))
             ask(f"formgrader/api/grade/{grade}", method="PUT", data=b'{"manual_score": 1.5}')
+            grades = json.loads(ask(f"formgrader/api/grades?submission_id={notebook}"))
+            assert {each["name"]: each["auto_score"] for each in grades}["check-negate"] == 6
             assert json.loads(ask("formgrader/api/assignments"))[0]["max_score"] == 16
             assert NOTEBOOK in ask(f"api/contents/release/{LAB}")
         finally:

@@ -31,6 +31,7 @@ _ATTRIBUTES = {
     "td": _CELL,
     "th": _CELL,
 }
+_NOT_AN_ALLOWED_TAG = re.compile(rf"<(?!/?(?:{'|'.join(sorted(nh3.ALLOWED_TAGS))})[\s/>]|!--)", re.IGNORECASE)
 _MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 
 
@@ -74,8 +75,8 @@ def clean(markup: str, images: Images, attachments: Mapping[str, str] | None = N
 
 
 def from_markdown(text: str) -> str:
-    """Not yet clean."""
-    return str(_MARKDOWN.render(text))
+    """Not yet clean. What only looks like a tag, as in vector<float>, or is a forbidden one, stays as text."""
+    return _NOT_AN_ALLOWED_TAG.sub("&lt;", _MARKDOWN.render(text))
 
 
 # A lab's own text is the same in every submission.

@@ -101,7 +101,8 @@ def _parse(data: bytes) -> Any:
     except json.JSONDecodeError as error:
         if b"\n<<<<<<< " in data:
             raise Unreadable("holds the markers of an unfinished git merge") from None
-        if error.msg.startswith("Unterminated") or error.pos >= len(error.doc.rstrip()) - len("false"):
+        rest = error.doc[error.pos :].strip()
+        if error.msg.startswith("Unterminated") or (len(rest) < len("false") and "}" not in rest):
             raise Unreadable(f"is cut off after {len(data):,} bytes") from None
         raise Unreadable(f"is damaged at line {error.lineno}: {error.msg}") from None
     except (ValueError, RecursionError) as error:  # such as a number of a million digits
