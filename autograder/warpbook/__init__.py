@@ -7,6 +7,7 @@ __getattr__, __all__ = exports(
     __name__,
     {
         "": "cuda nets",
+        "cli.cells": "login ranking run status submit",
         "errors": "CheckFailed CompileError Error KernelFault LaunchError",
         "notebook.checking": "check has_gpu op_times passed use",
         "notebook.ladder": "ladder",

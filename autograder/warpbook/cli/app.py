@@ -5,7 +5,25 @@ from typing import Annotated
 import typer
 
 from warpbook import __version__
-from warpbook.cli import check, demo, doctor, export, grade, init, lab, ranking, release
+from warpbook.cli import (
+    check,
+    collect,
+    demo,
+    doctor,
+    export,
+    grade,
+    init,
+    lab,
+    login,
+    ranking,
+    release,
+    roster,
+    run,
+    serve,
+    status,
+    submit,
+    tokens,
+)
 
 # Plain help: Rich's would double the time that --help takes.
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -14,11 +32,19 @@ app.command()(demo.demo)
 app.command()(doctor.doctor)
 app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(lab.lab)
 app.command()(check.check)
+app.command()(login.login)
+app.command()(run.run)
+app.command()(submit.submit)
+app.command()(status.status)
 app.command()(init.init)
 app.command()(release.release)
+app.command()(roster.roster)
+app.command()(collect.collect)
 app.command()(grade.grade)
 app.command()(export.export)
 app.command()(ranking.ranking)
+app.command()(serve.serve)
+app.add_typer(tokens.app, name="tokens")
 
 
 def _show_version(asked: bool) -> None:

@@ -1,9 +1,10 @@
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from warpbook.cli.terminal import complain, near, progress, say, show_table
-from warpbook.errors import Error
+from warpbook.errors import Error, UsageError
 
 if TYPE_CHECKING:
     from warpbook.course.ranking.board import Board
@@ -17,7 +18,16 @@ def ranking(
     scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Measure on this Dask cluster.")] = None,
     no_sandbox: Annotated[bool, typer.Option("--no-sandbox", help="As for grade.")] = False,
 ) -> None:
-    """Show a lab's entries by Op Time, under pseudonyms, and write the same as a page."""
+    """Show a lab's entries by Op Time, under pseudonyms, and write the same as a page.
+
+    Outside a course, this asks the runner, and marks your own line.
+    """
+    if not any((folder / "course.toml").is_file() for folder in (Path.cwd(), *Path.cwd().parents)):
+        if final or names or jobs or scheduler or no_sandbox:
+            raise UsageError(f"{Path.cwd()} is not in a course, and these options are for its instructor alone.")
+        ask_runner(lab)
+        return
+
     from warpbook.course.database import opened
     from warpbook.course.editions import choose_released
     from warpbook.course.grading import Options
@@ -42,9 +52,19 @@ def ranking(
             complain(str(error))
     with opened(course.gradebook) as database:
         shown = board(course, database, lab)
-        students = list(records_of(database, lab)) if names else []
+        students = list(records_of(course, database, lab)) if names else []
     show_board(shown, {pseudonym(course.seed(), student): student for student in students})
     say(f"\nThe page is {near(write_page(course, shown))}.")
+
+
+def ask_runner(lab: str) -> None:
+    from warpbook.client.connection import connect
+    from warpbook.course.ranking.board import Board
+
+    with connect(tell=complain) as runner:
+        found = runner.ranking(lab)
+    show_board(Board.model_validate(found.board), {found.pseudonym: "you"})
+    say(f"You are {found.pseudonym}.")
 
 
 def show_board(board: "Board", known: dict[str, str]) -> None:

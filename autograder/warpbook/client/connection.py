@@ -13,7 +13,7 @@ from warpbook.client import login
 from warpbook.client.protocol import API, Account, Kind, Ranking, Release, Result, Status, Ticket, Upload
 from warpbook.errors import Error, UsageError
 
-PATIENCE_SECONDS = 15.0
+PATIENCE_SECONDS = 30.0
 _GATEWAY_ERRORS = (502, 503, 504)  # a proxy's words for a runner that is down
 
 Reply = TypeVar("Reply")

@@ -60,18 +60,18 @@ def address(given: str) -> str:
         sound = False
     if not sound or parts.scheme not in ("", "http", "https"):
         raise UsageError(f"{given!r} is not a runner's address. It looks like https://gpu.example.edu.")
-    scheme = parts.scheme or ("http" if _is_loopback(parts.hostname) else "https")
+    scheme = parts.scheme or ("http" if is_loopback(parts.hostname) else "https")
     return f"{scheme}://{parts.netloc.lower()}{parts.path.rstrip('/')}"
 
 
 def is_private(server: str) -> bool:
     """Whether a token that is sent there is safe on its way."""
     parts = urlsplit(server)
-    return parts.scheme == "https" or _is_loopback(parts.hostname)
+    return parts.scheme == "https" or is_loopback(parts.hostname)
 
 
 def is_local(server: str) -> bool:
-    return _is_loopback(urlsplit(server).hostname)
+    return is_loopback(urlsplit(server).hostname)
 
 
 def as_token(given: str) -> str:
@@ -81,7 +81,7 @@ def as_token(given: str) -> str:
     return token
 
 
-def _is_loopback(host: str | None) -> bool:
+def is_loopback(host: str | None) -> bool:
     try:
         return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
     except ValueError:

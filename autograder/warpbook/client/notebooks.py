@@ -63,19 +63,17 @@ def source(cell: dict[str, Any]) -> str:
     return "".join(map(str, text)) if isinstance(text, list) else str(text or "")
 
 
-def with_outputs(notebook: Notebook, sent: Notebook, result: Result) -> bytes:
-    """`notebook` may have been edited since it was sent. A cell that has changed stays as it is."""
+def with_outputs(notebook: Notebook, result: Result) -> bytes:
+    """The notebook may have been edited since it was sent. A cell that has changed stays as it is."""
     ran: dict[str, list[int]] = {}
-    for index, cell in enumerate(sent["cells"]):
-        if index in result.outputs:
-            ran.setdefault(source(cell), []).append(index)
-    counts = {index: count for count, index in enumerate(sorted(result.outputs), start=1)}
+    for index, each in enumerate(result.cells):
+        ran.setdefault(each.source, []).append(index)
     cells = []
     for cell in notebook["cells"]:
-        if cell.get("cell_type") == "code" and (indices := ran.get(source(cell))):
+        if cell.get("cell_type") == "code" and (indices := ran.get(source(cell).replace("\r\n", "\n"))):
             index = indices.pop(0)
-            count = {"execution_count": counts[index]}
-            outputs = [output | count if "execution_count" in output else output for output in result.outputs[index]]
+            count = {"execution_count": index + 1}
+            outputs = [each | count if "execution_count" in each else each for each in result.cells[index].outputs]
             cell = cell | count | {"outputs": outputs}
         cells.append(cell)
     return f"{json.dumps(notebook | {'cells': cells}, indent=1, ensure_ascii=False)}\n".encode(errors="replace")
@@ -89,5 +87,7 @@ def _read(path: Path) -> bytes:
         example = "01-cpu-inference/01-cpu-inference.ipynb"
         raise UsageError(f"Cannot read {path}: {error.strerror}. Name a lab's notebook, such as {example}.") from None
     if len(data) > _LARGEST:
-        raise UsageError(f"{path} is larger than the limit of {_LARGEST >> 20} MB. Clear its outputs and save it again.")
+        raise UsageError(
+            f"{path} is larger than the limit of {_LARGEST >> 20} MB. Clear its outputs and save it again."
+        )
     return data

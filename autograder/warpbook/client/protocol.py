@@ -37,7 +37,7 @@ class Upload(Carrier):
     key: Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{16,64}$")]  # the same in a retry, which then has no effect
     lab: Annotated[str, Field(max_length=200)] = ""  # by default, the one that the notebook names
     notebook: bytes = Field(repr=False)
-    images: Annotated[dict[str, bytes], Field(max_length=MOST_IMAGES, repr=False)] = {}  # that written answers show
+    images: dict[str, bytes] = Field(default_factory=dict, max_length=MOST_IMAGES, repr=False)  # that its text shows
 
 
 class Check(Model):
@@ -46,6 +46,11 @@ class Check(Model):
     exercise: str
     status: Literal["pass", "fail", "needs-gpu"]
     text: str
+
+
+class RanCell(Model):
+    source: str
+    outputs: list[dict[str, Any]]  # as nbformat has them
 
 
 class Ticket(Model):
@@ -69,7 +74,7 @@ class Result(Carrier):
     version: Literal[1] = 1
     card: str = ""
     checks: tuple[Check, ...] = ()
-    outputs: dict[int, list[dict[str, Any]]] = Field(default_factory=dict, repr=False)  # by the cell's index
+    cells: tuple[RanCell, ...] = Field(default=(), repr=False)
     files: dict[str, bytes] = Field(default_factory=dict, repr=False)
     errors: tuple[str, ...] = ()  # that cells raised
     notes: tuple[str, ...] = ()

@@ -1,21 +1,25 @@
 """Grade a lab's submissions: workers assess them, and this one process writes the gradebook and the files."""
 
+import itertools
 import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Literal
 
-from warpbook.course import feedback
 from warpbook.course.assessment import Assessed, Entry, Terms, assess
 from warpbook.course.cells import Notebook
 from warpbook.course.database import Database, opened, transaction
 from warpbook.course.editions import load_edition
 from warpbook.course.gradebook import load_standing, save_grade
 from warpbook.course.layout import Course, write_whole, writing
-from warpbook.course.policy.history import latest
+from warpbook.course.policy.checking import require_fit
+from warpbook.course.policy.earlier import missed_dates, save_earlier
+from warpbook.course.policy.history import Filing, latest
+from warpbook.course.policy.marking import save_due_date
+from warpbook.course.publishing import publish, readers
 from warpbook.course.records import Edition, Record, Standing
-from warpbook.course.submissions import STAMPS, Submission
+from warpbook.course.submissions import Submission
 from warpbook.cuda.driver import cards
 from warpbook.errors import Error, MachineError
 from warpbook.jobs.workers import run_all
@@ -44,7 +48,10 @@ def grade(
     options: Options,
     report: Callable[[Result], None] = lambda result: None,
 ) -> list[Result]:
-    """Raises MachineError if the course cannot be written. What was graded until then stays."""
+    """Each result is an owner's, so a team has one.
+
+    Raises MachineError if the course cannot be written. What was graded until then stays.
+    """
     if options.sandbox and options.scheduler is None:  # on a cluster, each worker looks for its own
         require_sandbox()
     may_have_gpu = options.scheduler is not None or bool(cards())
@@ -56,9 +63,15 @@ def grade(
 
     with course.locked(lab), opened(course.gradebook) as database:
         terms = Terms.of(course, load_edition(database, lab), options.sandbox)
+        prepare(course, database, terms.edition)
+        owners = list(dict.fromkeys(course.settings.owner(lab, name) for name in students))
+        earlier = _grade_earlier(course, database, terms, owners, options, may_have_gpu)
 
         def entries() -> Iterator[Entry]:
-            for student in dict.fromkeys(course.settings.owner(lab, name) for name in students):
+            for student in owners:
+                if earlier.get(student):
+                    finish(Result(student, "failed", earlier[student]))
+                    continue
                 try:
                     submission = latest(course, lab, student)
                 except MachineError as error:
@@ -67,8 +80,8 @@ def grade(
                 standing = load_standing(database, lab, student)
                 record = standing.record if standing else None
                 due = options.force or record is None or (record.wants_gpu and may_have_gpu)
-                if standing and not due and _stands(course, terms, submission, standing):
-                    finish(Result(student, "unchanged"))
+                if standing and not due and _stands(course, database, terms, submission, standing):
+                    finish(Result(student, "graded" if student in earlier else "unchanged"))
                 else:
                     yield Entry(terms, submission, record)
 
@@ -76,11 +89,64 @@ def grade(
             for entry, assessed in finished:
                 student = entry.submission.student
                 if isinstance(assessed, Exception):
-                    finish(Result(student, "failed", _described(assessed)))
+                    finish(Result(student, "failed", described(assessed)))
                 else:
                     store(course, database, terms.edition, entry.submission, assessed)
                     finish(Result(student, "graded"))
     return sorted(results, key=lambda result: result.student)
+
+
+def prepare(course: Course, database: Database, edition: Edition) -> None:
+    """Refuse settings that do not fit the lab, and give nbgrader its due date."""
+    require_fit(course, database, edition)
+    with transaction(database):
+        save_due_date(course, database, edition.lab)
+
+
+def earlier_entries(
+    course: Course, database: Database, terms: Terms, submission: Submission, force: bool = False, gpu: bool = False
+) -> list[tuple[Filing, Entry]]:
+    """What was on time for a date that this submission missed, and has no grade that still holds."""
+    owner, wanted = submission.student, {}
+    for date in missed_dates(course, database, terms.edition, owner, submission.timestamp()):
+        if earlier := date.earlier:
+            record = earlier.record
+            if force or record is None or (record.wants_gpu and gpu) or record.basis != terms.basis(earlier.submission):
+                # It may have been on a GPU while it was the latest.
+                standing = load_standing(database, terms.edition.lab, owner)
+                known = record or (standing.record if standing else None)
+                wanted[earlier.filing] = Entry(terms, earlier.submission, known)
+    return list(wanted.items())
+
+
+def _grade_earlier(
+    course: Course, database: Database, terms: Terms, owners: Sequence[str], options: Options, gpu: bool
+) -> dict[str, str]:
+    """For each owner who had such a submission to grade, the error if that failed, or else an empty text."""
+    lab, errors = terms.edition.lab, dict[str, str]()
+    filings: dict[int, Filing] = {}
+
+    def entries() -> Iterator[Entry]:
+        for owner in owners if course.settings.lab(lab).dated else ():
+            try:
+                wanted = earlier_entries(course, database, terms, latest(course, lab, owner), options.force, gpu)
+            except MachineError as error:
+                errors[owner], wanted = str(error), []
+            for filing, entry in wanted:
+                filings[id(entry)] = filing
+                yield entry
+
+    waiting = entries()
+    if first := next(waiting, None):
+        every = itertools.chain([first], waiting)
+        with closing(run_all(assess, every, jobs=options.jobs, scheduler=options.scheduler)) as finished:
+            for entry, assessed in finished:
+                if isinstance(assessed, Exception):
+                    errors[entry.submission.student] = described(assessed)
+                else:
+                    errors.setdefault(entry.submission.student, "")
+                    save_earlier(database, filings[id(entry)], assessed.record, assessed.notebook)
+    return errors
 
 
 def require_sandbox() -> None:
@@ -92,21 +158,21 @@ def require_sandbox() -> None:
 def store(course: Course, database: Database, edition: Edition, submission: Submission, assessed: Assessed) -> None:
     """The transaction decides. Each file names the record that it shows, so a rerun mends any that was left behind."""
     student, lab = submission.student, edition.lab
-    notebook, page = course.autograded(student, lab), course.feedback(student, lab)
+    notebook = course.autograded(student, lab)
     with writing(notebook):
-        page.unlink(missing_ok=True)  # no earlier score may stand under this submission's time
+        for reader in readers(course, lab, student):  # no earlier score may stand under this submission's time
+            course.feedback(reader, lab).unlink(missing_ok=True)
         if assessed.notebook is None:
             notebook.unlink(missing_ok=True)
         else:
             write_whole(notebook, assessed.notebook)
     with transaction(database):
         save_grade(database, edition, student, submission.timestamp(), assessed.record)
-        standing = load_standing(database, lab, student)
-    assert standing is not None
-    _write_feedback(course, edition, submission, standing, assessed.rendered)
+    shown = json.loads(assessed.notebook) if assessed.notebook else None
+    publish(course, database, edition, submission, shown, assessed.rendered)
 
 
-def _stands(course: Course, terms: Terms, submission: Submission, standing: Standing) -> bool:
+def _stands(course: Course, database: Database, terms: Terms, submission: Submission, standing: Standing) -> bool:
     """Whether the earlier grade still holds. If so, its feedback is brought up to date with the marks."""
     record, student, lab = standing.record, submission.student, terms.edition.lab
     if record is None or record.basis != terms.basis(submission):
@@ -116,9 +182,7 @@ def _stands(course: Course, terms: Terms, submission: Submission, standing: Stan
     notebook = None if record.problem else _autograded(course, student, lab, record)
     if notebook is None and not record.problem:
         return False
-    if not feedback.is_current(course.feedback(student, lab), standing):
-        rendered = feedback.render_cells(notebook, record) if notebook else ()
-        _write_feedback(course, terms.edition, submission, standing, rendered)
+    publish(course, database, terms.edition, submission, notebook)
     return True
 
 
@@ -130,22 +194,7 @@ def _autograded(course: Course, student: str, lab: str, record: Record) -> Noteb
         return None
 
 
-def _write_feedback(
-    course: Course, edition: Edition, submission: Submission, standing: Standing, rendered: Sequence[tuple[str, str]]
-) -> None:
-    student, lab = submission.student, edition.lab
-    page = course.feedback(student, lab)
-    for folder in (course.autograded(student, lab).parent, page.parent):
-        for name in STAMPS:
-            if name in submission.stamps:
-                write_whole(folder / name, submission.stamps[name])
-            else:
-                with writing(folder / name):
-                    (folder / name).unlink(missing_ok=True)
-    write_whole(page, feedback.page(edition, student, standing, rendered).encode())
-
-
-def _described(error: Exception) -> str:
+def described(error: Exception) -> str:
     if isinstance(error, Error):
         return str(error)
     return "\n".join([f"A fault in warpbook, worth reporting: {error!r}", *getattr(error, "__notes__", ())])

@@ -16,6 +16,10 @@ SEED = f"{PRIVATE}/seed"
 HISTORY = "history"
 
 
+class Busy(Error):
+    """Another process holds a lab's lock."""
+
+
 @dataclass(frozen=True)
 class Course:
     root: Path
@@ -79,7 +83,7 @@ class Course:
             try:
                 lock.acquire()
             except filelock.Timeout:
-                raise Error(f"Another warpbook is grading or releasing {lab}. Run this again once it ends.") from None
+                raise Busy(f"Another warpbook is grading or releasing {lab}. Run this again once it ends.") from None
         try:
             yield
         finally:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from warpbook.judge.channel import Message
 
@@ -19,7 +20,8 @@ def snapshot(folder: Path) -> dict[str, tuple[int, int]]:
 def harvest(folder: Path, before: dict[str, tuple[int, int]], room: int, most: int) -> Message:
     """What is new or changed, smallest first, so that one large file does not cost the others their place."""
     changed = sorted((facts, name) for name, facts in snapshot(folder).items() if before.get(name) != facts)
-    files, left_out = {}, []
+    files: dict[str, NDArray[np.uint8]] = {}
+    left_out = []
     for (size, _), name in changed:
         if size > room or len(files) == most:
             left_out.append(name)

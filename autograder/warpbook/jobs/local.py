@@ -33,6 +33,7 @@ class LocalPool:
     def __init__(self, size: int | None) -> None:
         found = cards()
         self._cards = [found[place % len(found)] if found else None for place in range(size or _default_size())]
+        self.size = len(self._cards)
         self._workers: dict[int, _Worker] = {}
         self._running: dict[int, Task] = {}
 

@@ -49,15 +49,15 @@ def _sound(output: object) -> Output | None:
             return shortened_error({"ename": _writable(name), "evalue": _writable(value), "traceback": trace})
         case {"output_type": "display_data" | "execute_result" as kind, "data": dict(data)}:
             count = {"execution_count": None} if kind == "execute_result" else {}
-            label = _label(output.get("metadata"))
+            label = _label(output)
             return {"output_type": kind, "data": shown, "metadata": label, **count} if (shown := _shown(data)) else None
     return None
 
 
-def _label(metadata: object) -> dict[str, Any]:
+def _label(output: object) -> dict[str, Any]:
     """What `check` puts on a verdict that it shows. Any cell can do the same, so no score rests on it."""
-    match metadata:
-        case {"warpbook": {"exercise": str(name), "status": "pass" | "fail" | "needs-gpu" as status}}:
+    match output:
+        case {"metadata": {"warpbook": {"exercise": str(name), "status": "pass" | "fail" | "needs-gpu" as status}}}:
             return {"warpbook": {"exercise": _writable(name), "status": status}}
     return {}
 

@@ -7,8 +7,8 @@ from typing import Literal
 
 from warpbook.course.database import Database
 from warpbook.course.editions import load_edition
-from warpbook.course.gradebook import load_standing, students
 from warpbook.course.layout import Course
+from warpbook.course.ranking.entries import Entered, entered
 from warpbook.course.ranking.pseudonyms import pseudonym
 from warpbook.course.ranking.results import Results, load_results
 from warpbook.course.records import Edition, Record
@@ -58,9 +58,13 @@ def ranked_exercise(edition: Edition) -> TimedExercise:
     return found
 
 
-def records_of(database: Database, lab: str) -> dict[str, Record]:
-    standings = {student.id: load_standing(database, lab, student.id) for student in students(database)}
-    return {name: standing.record for name, standing in standings.items() if standing and standing.record}
+def entries_of(course: Course, database: Database, lab: str) -> dict[str, Entered]:
+    edition = load_edition(database, lab)
+    return entered(course, database, edition, f"check-{ranked_exercise(edition).name}")
+
+
+def records_of(course: Course, database: Database, lab: str) -> dict[str, Record]:
+    return {owner: entry.record for owner, entry in entries_of(course, database, lab).items()}
 
 
 def pinned_card(course: Course, results: Results | None, records: Iterable[Record]) -> str:
@@ -70,9 +74,13 @@ def pinned_card(course: Course, results: Results | None, records: Iterable[Recor
     return course.settings.ranking.card or (results.card if results and results.final else commonest)
 
 
-def board(course: Course, database: Database, lab: str) -> Board:
-    edition, records, results = load_edition(database, lab), records_of(database, lab), load_results(database, lab)
+def board(course: Course, database: Database, lab: str, instead: dict[str, Record] | None = None) -> Board:
+    """Records that are given `instead` of the gradebook's are ranked with no regard to a final measurement."""
+    edition, results = load_edition(database, lab), load_results(database, lab)
+    records = records_of(course, database, lab) if instead is None else instead
     exercise, card, seed = ranked_exercise(edition), pinned_card(course, results, records.values()), course.seed()
+    if results and instead is not None:
+        results = results.model_copy(update={"final": {}})
     if results and results.card != card:
         results = None
     marks = dict(results.marks) if results else {}

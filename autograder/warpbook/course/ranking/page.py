@@ -12,6 +12,15 @@ _TEMPLATES = Path(__file__).parents[1] / "templates"
 
 
 def as_page(board: Board) -> str:
+    return _rendered("ranking.html", board)
+
+
+def as_section(board: Board) -> str:
+    """For a page that has the feedback's style sheet."""
+    return _rendered("board.html", board)
+
+
+def _rendered(template: str, board: Board) -> str:
     totals = [line.total for line in board.lines]
 
     def width(total: float) -> float:
@@ -20,7 +29,7 @@ def as_page(board: Board) -> str:
 
     loader = jinja2.FileSystemLoader(_TEMPLATES)
     environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    return environment.get_template("ranking.html").render(board=board, width=width)
+    return environment.get_template(template).render(board=board, width=width)
 
 
 def write_page(course: Course, board: Board) -> Path:

@@ -1,0 +1,101 @@
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from warpbook.cli.terminal import complain, counted, say, show_table
+from warpbook.errors import UsageError
+
+if TYPE_CHECKING:
+    from warpbook.course.policy.roster import Member
+    from warpbook.service.storage import Storage
+
+app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Issue, revoke and list students' runner tokens.")
+
+
+@app.command()
+def issue(
+    students: Annotated[
+        list[str] | None, typer.Argument(metavar="[LOGIN]...", help="Default: all who never had one.")
+    ] = None,
+    output: Annotated[Path | None, typer.Option(metavar="FILE", help="A new file. Default: standard output.")] = None,
+) -> None:
+    """Write new tokens as CSV, to be sent to their owners. Each replaces that student's last."""
+    import csv
+    import io
+
+    from warpbook.course.export import spreadsheet_cell
+    from warpbook.service import tokens
+
+    storage, roster = _opened(students or [])
+    chosen = students or sorted(roster.keys() - tokens.holders(storage).keys())
+    if not chosen:
+        complain("Everyone on the roster has had a token. To replace one, name the student.")
+        return
+    issued = {student: tokens.new_token() for student in chosen}
+    text = io.StringIO()
+    rows = ([student, roster[student].name, roster[student].email, token] for student, token in issued.items())
+    csv.writer(text).writerows(map(spreadsheet_cell, row) for row in [["login", "name", "email", "token"], *rows])
+    # First the file, so that no token is replaced by one that nobody has seen.
+    if output is None:
+        sys.stdout.buffer.write(text.getvalue().encode())
+        sys.stdout.flush()
+    else:
+        _write_privately(output, text.getvalue())
+    tokens.save(storage, issued)
+    complain(f"Issued {counted(len(issued), 'token')}. Only their hashes are kept, so they cannot be shown again.")
+
+
+@app.command()
+def revoke(students: Annotated[list[str], typer.Argument(metavar="LOGIN...")]) -> None:
+    """End these students' tokens, at once. What they have submitted stays."""
+    from warpbook.service import tokens
+
+    storage, _ = _opened([])
+    if unknown := sorted(set(students) - tokens.holders(storage).keys()):
+        raise UsageError(f"Nothing was revoked: {', '.join(unknown)} never had a token. See `warpbook tokens list`.")
+    tokens.revoke(storage, students)
+    say(f"Revoked {counted(len(set(students)), 'token')}.")
+
+
+@app.command("list")
+def show() -> None:
+    """Show who has a token."""
+    from warpbook.cli.tickets import clock
+    from warpbook.service import tokens
+
+    storage, roster = _opened([])
+    holders, rows = tokens.holders(storage), []
+    for student in sorted({*roster, *holders}):
+        state = "none"
+        if holder := holders.get(student):
+            state = f"revoked {clock(holder.revoked)}" if holder.revoked else f"issued {clock(holder.issued)}"
+        rows.append((student, roster[student].name if student in roster else "(not on the roster)", state))
+    show_table(("Login", "Name", "Token"), [rows])
+
+
+def _opened(named: list[str]) -> tuple["Storage", dict[str, "Member"]]:
+    from warpbook.course.database import opened
+    from warpbook.course.layout import find_course
+    from warpbook.course.policy.roster import load_roster
+    from warpbook.service.storage import Storage
+
+    course = find_course()
+    with opened(course.gradebook) as database:
+        roster = load_roster(database)
+    if not roster:
+        raise UsageError("Tokens go to the students on the roster, and it is empty. Run `warpbook roster FILE`.")
+    if unknown := [student for student in named if student not in roster]:
+        raise UsageError(f"Not on the roster: {', '.join(unknown)}. Check the spelling, or run `warpbook roster FILE`.")
+    return Storage(course.root), roster
+
+
+def _write_privately(path: Path, text: str) -> None:
+    try:
+        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+    except FileExistsError:
+        raise UsageError(f"{path} exists, and may hold tokens that are nowhere else. Name a new file.") from None
+    with os.fdopen(descriptor, "wb") as file:
+        file.write(text.encode("utf-8" if text.isascii() else "utf-8-sig"))

@@ -1,0 +1,1 @@
+"""The runner: a course's GPU and its hand-in, over HTTP."""

@@ -1,0 +1,136 @@
+"""Taking a run or a submission: the limits, the receipt, and filing it in the course."""
+
+import hashlib
+import math
+import time
+
+from pydantic import ValidationError
+
+from warpbook.client.notebooks import IMAGES, is_image
+from warpbook.client.protocol import Kind, Upload
+from warpbook.course.cells import digest, lab_used
+from warpbook.course.policy.history import file_submission
+from warpbook.course.reading import Unreadable, read_notebook
+from warpbook.course.runner import RunnerRules
+from warpbook.errors import Error
+from warpbook.service import queue
+from warpbook.service.site import Refusal, Site, log
+from warpbook.service.storage import Storage
+
+_HOUR = 3600
+
+
+def largest_body(rules: RunnerRules) -> int:
+    """Files travel as base64, with their names."""
+    return int(rules.upload_mb * (1 << 20) * 4 / 3) + (64 << 10)
+
+
+def too_large(rules: RunnerRules) -> Refusal:
+    return Refusal(
+        413,
+        f"The notebook, with its pictures, is larger than this course's limit of {rules.upload_mb:g} MB. "
+        "Clear its largest outputs, save it, and send it again.",
+    )
+
+
+def accept(site: Site, kind: Kind, student: str, body: bytes, received: float) -> queue.Task:
+    """Once this returns, the ticket outlasts a crash. Sending the same again gives the same ticket."""
+    settings, storage = site.course.settings, site.storage
+    upload = _parsed(body, settings.runner)
+    upload = upload.model_copy(update={"lab": _lab(site, upload)})
+    owner = settings.owner(upload.lab, student)
+    images = (part for image in sorted(upload.images.items()) for part in image)
+    content, sha256 = digest(kind, upload.lab, upload.notebook, *images), hashlib.sha256(upload.notebook).hexdigest()
+    with storage.changing() as database:
+        ticket = _retried(storage, student, upload.key, content)
+        if ticket is None and kind == "submission":
+            ticket = _repeated(storage, settings.members(upload.lab, owner), upload.lab, content)
+        if ticket is None:
+            _enforce(storage, settings.runner, kind, student)
+            ticket = queue.add(database, kind, student, owner, upload, received, sha256, content)
+    (task,) = queue.first_tasks(storage, "id = ?", ticket)
+    log.info("%s: %s of %s from %s", ticket, kind, task.lab, student)
+    try_to_file(site, task)
+    return task
+
+
+def try_to_file(site: Site, task: queue.Task) -> None:
+    try:
+        file(site, task)
+    except Error as error:  # the receipt holds, and grading files it first
+        log.error("%s is safe in the queue, but is not filed yet. %s", task.ticket, error)
+
+
+def file(site: Site, task: queue.Task) -> None:
+    """Put a submission in the course's history, under its receipt's time. Doing so twice changes nothing."""
+    if not site.storage.value("SELECT filed FROM ticket WHERE id = ?", task.ticket):
+        upload = queue.upload_of(site.storage, task.ticket)
+        files = upload.images | {f"{task.lab}.ipynb": upload.notebook}
+        file_submission(site.course, task.lab, task.student, files, task.time)
+        site.storage.rows("UPDATE ticket SET filed = 1 WHERE id = ?", task.ticket)
+
+
+def _parsed(body: bytes, rules: RunnerRules) -> Upload:
+    try:
+        upload = Upload.model_validate_json(body)
+    except ValidationError:
+        raise Refusal(400, "The runner cannot read this request. Install the warpbook of your course.") from None
+    if len(upload.notebook) + sum(map(len, upload.images.values())) > rules.upload_mb * (1 << 20):
+        raise too_large(rules)
+    for name in upload.images:
+        folders = name.lower().split("/")[:-1]  # one with a file's name could never be filed
+        nested = any(folder.endswith((".ipynb", ".txt", *IMAGES)) for folder in folders)
+        if not is_image(name) or nested or len(name) > 500:
+            raise Refusal(400, f"A submission cannot hold a picture named {name[:120]!r}. Rename it.")
+    return upload
+
+
+def _lab(site: Site, upload: Upload) -> str:
+    try:
+        notebook = read_notebook(upload.notebook)
+    except Unreadable as error:
+        raise Refusal(422, f"Nothing was taken: the file {error}.") from None
+    used = (lab_used(cell.source) for cell in notebook.cells if cell.kind == "code")
+    named = next(filter(None, used), notebook.lab)
+    if not named and not upload.lab:
+        raise Refusal(422, "Nothing was taken: no cell calls warpbook.use, so the lab is unknown. Name it with --lab.")
+    lab = site.lab(upload.lab or named)
+    if named != lab and named in site.labs():
+        raise Refusal(422, f"Nothing was taken: this is a notebook of {named}, not of {lab}.")
+    return lab
+
+
+def _retried(storage: Storage, student: str, key: str, content: str) -> str | None:
+    for task in queue.first_tasks(storage, "student = ? AND key = ?", student, key):
+        if task.content != content:
+            raise Refusal(409, "This request has the key of an earlier one, and other files. Send it anew.")
+        return task.ticket
+    return None
+
+
+def _repeated(storage: Storage, members: tuple[str, ...], lab: str, content: str) -> str | None:
+    """Whoever never saw their receipt will submit again, perhaps just after the deadline. The first time stands."""
+    where = f"kind = 'submission' AND lab = ? AND student IN ({', '.join('?' * len(members))})"
+    latest = max(queue.first_tasks(storage, where, lab, *members), key=lambda task: task.received, default=None)
+    return latest.ticket if latest and latest.content == content and latest.received > time.time() - _HOUR else None
+
+
+def _enforce(storage: Storage, rules: RunnerRules, kind: Kind, student: str) -> None:
+    most = rules.runs_per_hour if kind == "run" else rules.submissions_per_hour
+    if not most:
+        raise Refusal(403, "This course's runner takes submissions, but no runs.")
+    now = time.time()
+    recent = queue.first_tasks(storage, "student = ? AND kind = ? AND received > ?", student, kind, now - _HOUR)
+    if len(recent) >= most:
+        wait = math.ceil(recent[-most].received + _HOUR - now)
+        limit = f"you have reached this course's limit of {most} {kind}{'s' * (most != 1)} an hour"
+        raise Refusal(429, f"Nothing was taken: {limit}. Try again in {math.ceil(wait / 60)} min.", wait)
+    if kind == "run":
+        waiting = queue.first_tasks(storage, f"student = ? AND kind = 'run' AND {queue.OPEN}", student)
+        if len(waiting) >= rules.waiting_runs:
+            limit = f"you have as many unfinished runs as this course allows, {rules.waiting_runs}"
+            raise Refusal(429, f"Nothing was taken: {limit}. `warpbook status` shows them.", 30)
+    # Runs may fill half the queue, so that they never keep a submission out.
+    room = rules.queue_length if kind == "submission" else math.ceil(rules.queue_length / 2)
+    if storage.value(f"SELECT count(DISTINCT ticket) FROM task WHERE {queue.OPEN}") >= room:
+        raise Refusal(503, f"Nothing was taken: the queue is at its limit of {room}. Try again in a few minutes.", 60)

@@ -1,0 +1,90 @@
+"""What the whole class may see, under pseudonyms: the rankings, and the page with the queue."""
+
+import threading
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, TypeVar
+
+import jinja2
+from markupsafe import Markup
+
+from warpbook.course import feedback
+from warpbook.course.database import opened
+from warpbook.course.ranking.board import Board, board
+from warpbook.course.ranking.page import as_section
+from warpbook.course.ranking.pseudonyms import pseudonym
+from warpbook.course.records import Record
+from warpbook.errors import UsageError
+from warpbook.service import queue
+from warpbook.service.site import Site
+
+_FRESH_SECONDS = 5
+_SHOWN_TASKS = 30
+_PROVISIONAL = "Until the results are published, entries are judged here on the visible cases alone."
+
+Value = TypeVar("Value")
+
+
+class Public:
+    """Each answer is kept for a few seconds, so that a class that reloads costs no more than one student."""
+
+    def __init__(self, site: Site) -> None:
+        self._site, self._lock = site, threading.RLock()
+        self._kept: dict[object, tuple[float, Any]] = {}
+        loader = jinja2.FileSystemLoader([Path(__file__).parent / "templates", feedback.TEMPLATES])
+        self._templates = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+
+    def board(self, lab: str) -> Board | None:
+        """None for a lab with nothing to rank."""
+        published = self._site.is_published(lab)
+        return self._recent((lab, published), lambda: self._board(lab, published))
+
+    def page(self) -> str:
+        return self._recent("page", self._page)
+
+    def _recent(self, key: object, make: Callable[[], Value]) -> Value:
+        with self._lock:
+            if key not in self._kept or self._kept[key][0] < time.monotonic():
+                value = make()
+                self._kept[key] = time.monotonic() + _FRESH_SECONDS, value
+            kept: Value = self._kept[key][1]
+            return kept
+
+    def _board(self, lab: str, published: bool) -> Board | None:
+        course = self._site.course
+        with opened(course.gradebook) as database:
+            try:
+                found = board(course, database, lab, None if published else self._previews(lab))
+            except UsageError:
+                return None
+        notes = [note for note in found.notes if "`warpbook " not in note]  # those are for the instructor
+        return found.model_copy(update={"notes": (*notes, *[_PROVISIONAL] * (not published))})
+
+    def _previews(self, lab: str) -> dict[str, Record]:
+        """Each owner's latest. The gradebook's records would tell who fails a hidden case."""
+        query = "SELECT student, timed.content FROM timed JOIN ticket ON id = ticket WHERE lab = ? ORDER BY received"
+        settings = self._site.course.settings
+        latest = {settings.owner(lab, student): content for student, content in self._site.storage.rows(query, lab)}
+        return {owner: Record.model_validate_json(content) for owner, content in latest.items()}
+
+    def _page(self) -> str:
+        site, seed = self._site, self._site.course.seed()
+        tasks = queue.in_order(site.storage)
+        running = sum(task.state == "running" for task in tasks)
+        rows = [
+            (at - running if at > running else None, pseudonym(seed, task.owner), task, time.time() - task.received)
+            for at, task in enumerate(tasks, start=1)
+            if task.stage != "grade"
+        ]
+        boards = [found for lab in reversed(site.labs()) if (found := self.board(lab)) and found.lines]
+        return self._templates.get_template("runner.html").render(
+            course=site.course.root.name,
+            card=site.card,
+            now=datetime.now(UTC),
+            rows=rows[:_SHOWN_TASKS],
+            more=len(rows[_SHOWN_TASKS:]),
+            gradings=len(tasks) - len(rows),
+            boards=[Markup(as_section(found)) for found in boards],
+        )

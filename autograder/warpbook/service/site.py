@@ -1,0 +1,82 @@
+"""What the runner's parts share: the course as it is now, and the runner's database."""
+
+import hashlib
+import logging
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from warpbook.course.database import opened
+from warpbook.course.editions import released_labs
+from warpbook.course.labfiles import choose_lab
+from warpbook.course.layout import SETTINGS, Course
+from warpbook.course.records import MANIFEST, Manifest
+from warpbook.course.settings import read_settings
+from warpbook.errors import Error, MachineError, UsageError
+from warpbook.service.storage import Storage
+
+log = logging.getLogger("warpbook.runner")
+
+
+class Refusal(Error):
+    """For the student who asked, with an HTTP status. No other error's text leaves the server."""
+
+    def __init__(self, status: int, message: str, retry_after: int | None = None) -> None:
+        super().__init__(message)
+        self.status, self.retry_after = status, retry_after
+
+
+class Site:
+    def __init__(self, course: Course, card: str = "") -> None:
+        self.storage, self.card = Storage(course.root), card
+        self._course, self._read = course, b""
+
+    @property
+    def course(self) -> Course:
+        """An edit to course.toml counts at once. While the file is wrong, the last good settings stand."""
+        path, data = self._course.root / SETTINGS, b""
+        try:
+            if (data := path.read_bytes()) != self._read:
+                self._course = Course(self._course.root, read_settings(path))
+        except (OSError, UsageError) as error:
+            if data != self._read:
+                log.error("The last good settings stand. %s", error)
+        self._read = data
+        return self._course
+
+    def labs(self) -> list[str]:
+        with opened(self._course.gradebook) as database:
+            return released_labs(database)
+
+    def lab(self, asked: str) -> str:
+        """A lab that has not been released is not named, even as a guess."""
+        try:
+            return choose_lab(asked[:200], self.labs(), "released lab")
+        except UsageError as error:
+            raise Refusal(404, str(error)) from None
+
+    def is_published(self, lab: str) -> bool:
+        for name in self.course.settings.runner.results:
+            with suppress(UsageError):
+                return choose_lab(name, [lab]) == lab
+        return False
+
+    def released_files(self, lab: str) -> dict[str, bytes]:
+        """What students get, all of one release though the next may be swapped in meanwhile."""
+        folder = self._course.root / "release" / lab
+        for pause in (0, 0.2, 1):
+            time.sleep(pause)
+            with suppress(OSError, ValidationError):
+                if files := _whole(folder):
+                    return files
+        raise MachineError(f"{folder} is not as it was released. Run `warpbook release {lab}`.")
+
+
+def _whole(folder: Path) -> dict[str, bytes] | None:
+    described = (folder / MANIFEST).read_bytes()
+    manifest = Manifest.model_validate_json(described)
+    files = {name: (folder / name).read_bytes() for name in (*manifest.files, f"{folder.name}.ipynb", MANIFEST)}
+    same = all(hashlib.sha256(files[name]).hexdigest() == sha256 for name, sha256 in manifest.files.items())
+    return files if same and files[MANIFEST] == described else None
