@@ -32,7 +32,7 @@ class Dispatcher:
         self._running: dict[pool.Task, Task] = {}
         queue.recover(self._storage, failed_too=True)
         for task in queue.first_tasks(self._storage, "filed = 0"):
-            intake.try_to_file(site, task)
+            site.clerk.submit(intake.try_to_file, site, task)
 
     def close(self) -> None:
         self._pool.close()

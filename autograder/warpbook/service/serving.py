@@ -29,7 +29,7 @@ def serve(course: Course, host: str, port: int, options: grading.Options) -> Non
         else:
             log.warning("There is no sandbox: whoever has a token can run code as you, and read all of the course.")
         site = Site(course, next((card.properties.name for card in cards()), ""))
-        stack.callback(site.storage.close)
+        stack.callback(site.close)
         if not site.labs():
             log.warning("No lab is released yet. Run `warpbook release LAB`.")
         if not tokens.holders(site.storage):

@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -32,6 +33,11 @@ class Site:
     def __init__(self, course: Course, card: str = "") -> None:
         self.storage, self.card = Storage(course.root), card
         self._course, self._read = course, b""
+        self.clerk = ThreadPoolExecutor(1)  # for what need not hold up a reply
+
+    def close(self) -> None:
+        self.clerk.shutdown()
+        self.storage.close()
 
     @property
     def course(self) -> Course:
