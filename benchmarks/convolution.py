@@ -7,7 +7,7 @@ Timing needs a GPU, CuPy and PyTorch. `--once` checks each reference with no tim
 """
 
 import argparse
-import statistics
+import itertools
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -25,71 +25,61 @@ from warpbook.cuda.recorder import Blank, record
 from warpbook.cuda.replay import Replay
 from warpbook.judge import lock
 from warpbook.judge.answers import LocalAnswer
+from warpbook.judge.exercises import KernelExercise
 from warpbook.judge.failure import Failure
 from warpbook.judge.judging import Judge
 from warpbook.judge.lab import load_lab
 from warpbook.nets import layers
 
-# Each layer's input channels, filters, and the side of its input.
-LAYERS = ((1, 4, 86), (4, 16, 40))
-K = 7
-WARM_UPS, REPEATS = 2, 11
+
+def both_layers(batch: int) -> list[Any]:
+    """The arguments of the contest's two calls."""
+    entry = load_lab(SOLUTIONS / CONTEST).exercise(ENTRY)
+    assert isinstance(entry, KernelExercise)
+    return [entry.arguments(**{**case.sizes, "batch": batch}) for case in entry.timed]
 
 
-def time_references(chosen: Sequence[Reference], batches: Sequence[int], times: Times) -> list[str]:
-    """The contest's judge times them all, and checks every repeat. Returns what went wrong."""
+def time_reference(judge: Judge, reference: Reference, batches: Sequence[int], times: Times) -> list[str]:
+    """By its own lab's judge, which holds every repeat to that exercise's tolerance. Returns what went wrong."""
     problems = []
-    with Judge(load_lab(SOLUTIONS / CONTEST), card=driver.cards()[0]) as judge:
-        for reference in chosen:
-            for batch in batches:
-                try:
-                    measured = judge.op_times(ENTRY, LocalAnswer(reference.launch), {"batch": batch})
-                except Failure as failure:
-                    problems.append(f"{reference.name}: {failure.message}")
-                    continue
-                if not all(each.reliable for each in measured):
-                    problems.append(f"{reference.name}, {batch:,} images: something else was using the card.")
-                times.setdefault(FLOOR, {})[batch] = [each.floor for each in measured]
-                times.setdefault(reference.name, {})[batch] = [each.milliseconds for each in measured]
-            print(reference.name, times.get(reference.name), file=sys.stderr, flush=True)
+    for batch in batches:
+        try:
+            measured = judge.op_times(reference.exercise, LocalAnswer(reference.launch), {"batch": batch})
+        except Failure as failure:
+            problems.append(f"{reference.name}: {failure.message}")
+            continue
+        if not all(each.reliable for each in measured):
+            problems.append(f"{reference.name}, {batch:,} images: something else was using the card.")
+        times.setdefault(reference.name, {})[batch] = [each.milliseconds for each in measured]
+        if reference.name == FASTEST:  # an FP32 exercise has a higher floor, since it cannot use tensor cores
+            times.setdefault(FLOOR, {})[batch] = [each.floor for each in measured]
+    print(reference.name, times.get(reference.name), file=sys.stderr, flush=True)
     return problems
 
 
 def time_cudnn(batches: Sequence[int], times: Times) -> str:
-    """Returns the versions."""
+    """By the judge's stopwatch too: fresh inputs, a flushed cache, and no host time. Returns the versions."""
     import torch
+
+    from warpbook.judge.peers import peer_milliseconds
+
+    def cudnn(y: object, x: object, w: object) -> None:
+        torch.nn.functional.conv2d(torch.from_dlpack(x), torch.from_dlpack(w))
 
     torch.backends.cudnn.benchmark = True
     with lock.holding(driver.cards()[0]):
         for name, tf32 in ((CUDNN_FP32, False), (CUDNN_TF32, True)):
             torch.backends.cudnn.allow_tf32 = tf32
-            times[name] = {batch: [cudnn_milliseconds(batch, *layer) for layer in LAYERS] for batch in batches}
+            times[name] = {batch: [peer_milliseconds(cudnn, each) for each in both_layers(batch)] for batch in batches}
     torch.cuda.empty_cache()
     return f"cuDNN {torch.backends.cudnn.version()} through PyTorch {torch.__version__}"
-
-
-def cudnn_milliseconds(batch: int, channels: int, filters: int, size: int) -> float:
-    """By the judge's stopwatch: fresh inputs, a flushed L2 cache, and the host's time left out."""
-    import torch
-
-    from warpbook.cuda.stopwatch import Stopwatch
-
-    x = torch.empty(batch, channels, size, size, device="cuda")
-    w = torch.empty(filters, channels, K, K, device="cuda")
-    stopwatch, elapsed = Stopwatch(), []
-    for _ in range(WARM_UPS + REPEATS):
-        x.normal_()
-        w.normal_()
-        elapsed.append(stopwatch.milliseconds(lambda: torch.nn.functional.conv2d(x, w))[0])
-    return statistics.median(elapsed[WARM_UPS:])
 
 
 def run_once(reference: Reference, batch: int) -> list[str]:
     """In this very process, where compute-sanitizer can watch. Returns what went wrong."""
     random, problems = np.random.default_rng(0), []
-    for layer, (channels, filters, size) in enumerate(LAYERS, start=1):
-        x = random.standard_normal((batch, channels, size, size), np.float32)
-        w = random.standard_normal((filters, channels, K, K), np.float32)
+    for layer, arguments in enumerate(both_layers(batch), start=1):
+        x, w = (random.standard_normal(arguments[name].shape, np.float32) for name in "xw")
         expected = layers.conv2d(x.astype(np.float64), w.astype(np.float64))
         arrays = [cuda.full(expected.shape, np.nan, np.float32), cuda.asarray(x), cuda.asarray(w)]
         plan = record(reference.launch, [Blank(array.shape, "float32") for array in arrays], cuda.properties())
@@ -116,9 +106,11 @@ def options() -> Any:
         parser.error("timing needs a GPU. --once checks the references on the emulator")
     if not given.plot.parent.is_dir():
         parser.error(f"there is no folder {given.plot.parent} for the plot")
-    given.references = [each for each in references() if given.only in each.name]
-    if not given.references:
+    found = list(references())
+    if not any(given.only in each.name for each in found):
         parser.error(f"no reference has {given.only!r} in its name. Try {FASTEST!r}")
+    # The floor comes with the contest's Op Time.
+    given.references = [each for each in found if given.only in each.name or (each.name == FASTEST and not given.once)]
     return given
 
 
@@ -129,7 +121,10 @@ def main() -> int:
     else:
         times: Times = {}
         versions = time_cudnn(given.batches, times)
-        problems = time_references(given.references, given.batches, times)
+        problems = []
+        for lab, of_lab in itertools.groupby(given.references, lambda each: each.lab):
+            with Judge(lab, card=driver.cards()[0]) as judge:
+                problems += [line for each in of_lab for line in time_reference(judge, each, given.batches, times)]
         if FLOOR in times:
             card = cuda.properties().name
             strict = [each.name for each in given.references if each.strict_fp32]

@@ -11,7 +11,7 @@ from warpbook.course.cells import DEMO, has_tag
 from warpbook.course.master import read_master
 from warpbook.cuda.device import current
 from warpbook.judge.exercises import KernelExercise
-from warpbook.judge.lab import check_call, load_lab
+from warpbook.judge.lab import Lab, check_call, load_lab
 from warpbook.notebook.magics import cuda_cell
 
 CONTEST, ENTRY = "10-conv-contest", "conv2d_fast"
@@ -24,6 +24,8 @@ Launch = Callable[..., None]
 @dataclass(frozen=True)
 class Reference:
     name: str
+    lab: Lab
+    exercise: str
     launch: Launch  # to be recorded, not called
     strict_fp32: bool
 
@@ -34,7 +36,8 @@ def references(labs: Sequence[str] = LABS) -> Iterator[Reference]:
             for reference in _of_lab(SOLUTIONS / lab):
                 yield reference
                 if reference.name == FASTEST:
-                    yield Reference(f"{FASTEST}, path for older cards", _as_on_an_old_card(reference.launch), True)
+                    name, launch = f"{FASTEST}, path for older cards", _as_on_an_old_card(reference.launch)
+                    yield dataclasses.replace(reference, name=name, launch=launch, strict_fp32=True)
 
 
 def _of_lab(folder: Path) -> Iterator[Reference]:
@@ -51,7 +54,7 @@ def _of_lab(folder: Path) -> Iterator[Reference]:
             exercise = lab.exercise(call[0])
             if type(exercise) is KernelExercise and _is_convolution(exercise):
                 strict = getattr(exercise.tolerance, "precision", "fp32") == "fp32"
-                yield Reference(f"{folder.name[:2]} {exercise.name}", variables[call[1][0]], strict)
+                yield Reference(f"{folder.name[:2]} {exercise.name}", lab, exercise.name, variables[call[1][0]], strict)
         else:
             exec(compile(cell.source, f"{folder.name}: {cell.id}", "exec"), variables)
 

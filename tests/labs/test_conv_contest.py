@@ -101,7 +101,12 @@ def test_the_benchmark_runs_the_references(device):
 
 
 def test_the_benchmark_finds_the_convolutions_of_earlier_labs():
-    names = [reference.name for reference in references()]
+    everything = list(references())
+    names = [reference.name for reference in everything]
+    for reference in everything:
+        exercise = reference.lab.exercise(reference.exercise)
+        timed = [exercise.arguments(**{**case.sizes, "batch": 100}) for case in exercise.timed]
+        assert timed == convolution.both_layers(100), reference.name
     assert [name for name in names if name.startswith("08")] == ["08 conv2d"]
     assert len([name for name in names if name.startswith("09")]) >= 12
 
