@@ -25,6 +25,7 @@ def grade(
     from warpbook.course.editions import choose_released, load_edition, released_labs
     from warpbook.course.labfiles import lab_names, source_fingerprint
     from warpbook.course.layout import find_course
+    from warpbook.course.policy.checking import doubts
 
     course = find_course()
     with opened(course.gradebook) as database:
@@ -33,14 +34,16 @@ def grade(
             complain(
                 f"solutions/{lab} has changed, and grading goes by the last release. Release it to use the change."
             )
+        for doubt in doubts(course, database, lab):
+            complain(doubt)
     if astray := course.misplaced(lab_names(course.solutions) + released):
         more = f" and {counted(len(astray) - 1, 'other notebook')}" if astray[1:] else ""
         complain(f"Left out: {near(astray[0])}{more}. A submission belongs in submitted/STUDENT/LAB/.")
     submitters = course.submitters(lab)
     for name in student or ():
-        if name not in submitters:
+        if course.settings.owner(lab, name) not in submitters:
             raise UsageError(f"{name} has not submitted {lab}: there is no {near(course.submitted(name, lab))}.")
-    students = sorted(set(student or submitters))
+    students = sorted({course.settings.owner(lab, name) for name in student or submitters})
     if not students:
         say(f"There is nothing to grade. Put each student's notebook in submitted/STUDENT/{lab}/.")
         return
@@ -48,7 +51,8 @@ def grade(
     with progress(f"Grading {lab}", len(students)) as step:
         results = grading.grade(course, lab, students, grading.Options(jobs, scheduler, force, not no_sandbox), step)
     with opened(course.gradebook) as database:
-        rows = [row for row in export.rows(course, database, lab) if row.student in students]
+        members = {member for owner in students for member in course.settings.members(lab, owner)}
+        rows = export.rows(course, database, lab, only=members)
     show_scores([rows])
     actions = [result.action for result in results]
     say(

@@ -2,15 +2,19 @@
 
 import csv
 import io
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
 from typing import Any, Literal
 
 from warpbook.course.cells import points
 from warpbook.course.database import Database
 from warpbook.course.editions import load_edition
-from warpbook.course.gradebook import Student, load_standing, students
+from warpbook.course.gradebook import Student, students
 from warpbook.course.layout import Course
+from warpbook.course.policy.checking import require_fit
+from warpbook.course.policy.credit import credited
+from warpbook.course.policy.history import latest
+from warpbook.course.policy.rules import TEAM
 from warpbook.course.records import Edition, Record, Standing, State
 from warpbook.course.submissions import read_submission
 from warpbook.errors import MachineError
@@ -39,7 +43,7 @@ class Row(Model):
     email: str | None
     lab: str
     status: Status
-    score: float | None  # so far
+    score: float | None  # so far, after late credit
     max_score: float
     pending_points: float | None
     unmarked_points: float | None
@@ -48,6 +52,12 @@ class Row(Model):
     op_time_ms: float | None = None
     card: str | None = None
     submitted_at: datetime | None
+    due: datetime | None = None  # with any extension
+    late_penalty: float | None = None  # points of the latest submission that came too late to count
+    timing: tuple[str, ...] = ()  # which dates it missed, and what follows
+    team: str | None = None
+    weight: float = 1.0
+    course_total: float | None = None  # in percent
     notes: tuple[str, ...]  # what the instructor should look at
     exercises: dict[str, Exercise]  # by grade id, in the lab's order
 
@@ -57,23 +67,36 @@ class Export(Model):
     grades: tuple[Row, ...]
 
 
-def rows(course: Course, database: Database, lab: str) -> list[Row]:
-    """One for each student who is in the gradebook or has submitted the lab."""
-    edition = load_edition(database, lab)
+def rows(course: Course, database: Database, lab: str, only: Collection[str] | None = None) -> list[Row]:
+    """One for each student who is in the gradebook or has submitted the lab. Members of a team have the same grade."""
+    edition, settings = load_edition(database, lab), course.settings
+    require_fit(course, database, edition)
     released, submitters = edition.fingerprint(), set(course.submitters(lab))
-    everyone = {name: Student(name) for name in submitters} | {student.id: student for student in students(database)}
+    everyone = {name: Student(name) for owner in submitters for name in settings.members(lab, owner)}
+    everyone |= {student.id: student for student in students(database) if not student.id.startswith(TEAM)}
     found = []
     for name, student in sorted(everyone.items()):
-        standing = load_standing(database, lab, name)
+        if only is not None and name not in only:
+            continue
+        owner = settings.owner(lab, name)
+        standing = credited(course, database, edition, owner)
         record = standing.record if standing else None
-        resubmitted = record is not None and name in submitters and _differs(course, name, lab, record)
+        resubmitted = record is not None and owner in submitters and _differs(course, owner, lab, record)
         if standing is None or record is None:
-            status: Status = "not graded" if name in submitters else "missing"
-        elif record.problem:
-            status = "not graded" if resubmitted else "unreadable"
+            status: Status = "not graded" if owner in submitters else "missing"
+        elif standing.problem:
+            status = "not graded" if resubmitted or standing.timing.outdated else "unreadable"
+        elif resubmitted or record.basis.edition != released or standing.timing.outdated:
+            status = "outdated"
         else:
-            status = "outdated" if resubmitted or record.basis.edition != released else _progress(standing)
-        found.append(_row(edition, student, status, standing))
+            status = _progress(standing)
+        deadline = settings.deadline(lab, owner)
+        policy = {
+            "team": owner.removeprefix(TEAM) if owner != name else None,
+            "due": deadline and deadline.due.astimezone(UTC),
+            "weight": settings.lab(lab).weight,
+        }
+        found.append(_row(edition, student, status, standing).model_copy(update=policy))
     return found
 
 
@@ -87,7 +110,8 @@ def as_csv(grades: Sequence[Row]) -> str:
     records = []
     for row in grades:
         values: dict[str, Any] = {name: getattr(row, name) for name in fixed}
-        values |= {"submitted_at": row.submitted_at and row.submitted_at.isoformat(), "notes": " ".join(row.notes)}
+        values |= {name: values[name] and values[name].isoformat() for name in ("submitted_at", "due")}
+        values |= {name: " ".join(values[name]) for name in ("timing", "notes")}
         for name, exercise in row.exercises.items():
             waiting = exercise.state if row.score is not None else row.status
             values[f"{name} (cell)" if name in fixed else name] = waiting if exercise.score is None else exercise.score
@@ -111,9 +135,11 @@ def spreadsheet_cell(value: object) -> str:
     return "" if value is None else str(value)
 
 
-def _differs(course: Course, student: str, lab: str, record: Record) -> bool:
+def _differs(course: Course, owner: str, lab: str, record: Record) -> bool:
     try:
-        return record.basis.submission != read_submission(course.submitted(student, lab), student).fingerprint()
+        if owner.startswith(TEAM):  # a member's own folder may be newer than the team's
+            return record.basis.submission != latest(course, lab, owner).fingerprint()
+        return record.basis.submission != read_submission(course.submitted(owner, lab), owner).fingerprint()
     except MachineError:  # `grade` reports that, and the other students' rows do not depend on it
         return True
 
@@ -126,7 +152,11 @@ def _progress(standing: Standing) -> Status:
         return "pending"
     if "unmarked" in states:
         return "unmarked"
-    return "review" if any(mark.needs_marker for mark in standing.marks.values()) else "graded"
+    return "review" if _to_review(standing) else "graded"
+
+
+def _to_review(standing: Standing) -> list[str]:
+    return [cell for cell, mark in standing.marks.items() if mark.needs_marker and mark.manual is not None]
 
 
 def _row(edition: Edition, student: Student, status: Status, standing: Standing | None) -> Row:
@@ -136,9 +166,8 @@ def _row(edition: Edition, student: Student, status: Status, standing: Standing 
     settled = all(exercise.score is not None for exercise in exercises.values())
     counted = standing if settled or status not in ("missing", "unreadable", "not graded") else None
     notes = [*filter(None, [record.problem]), *record.flags] if record else []
-    if standing and (
-        again := [c for c, mark in standing.marks.items() if mark.needs_marker and mark.manual is not None]
-    ):
+    notes += standing.timing.flags if standing else ()
+    if standing and (again := _to_review(standing)):
         notes.append(f"Manual marks to look at again: {', '.join(again)}.")
     if any(not time.reliable for exercise in exercises.values() for time in exercise.op_times):
         notes.append("Op Time is unreliable: something else was using the card.")
@@ -154,16 +183,23 @@ def _row(edition: Edition, student: Student, status: Status, standing: Standing 
         pending_points=counted.open_points("pending") if counted else None,
         unmarked_points=counted.open_points("unmarked") if counted else None,
         submitted_at=standing.timestamp.replace(tzinfo=UTC) if standing and standing.timestamp else None,
+        late_penalty=_lost(counted) if counted else None,
+        timing=standing.timing.notes if standing else (),
         notes=tuple(notes),
         exercises=exercises,
         **_measures(list(exercises.values())),
     )
 
 
+def _lost(standing: Standing) -> float:
+    scores = ((standing.marks[cell].score, counted.score) for cell, counted in standing.timing.cells.items())
+    return round(sum((max(full - kept, 0.0) for full, kept in scores if full and kept is not None), 0.0), 6)
+
+
 def _exercise(cell: str, worth: float, standing: Standing | None) -> Exercise:
     if standing is None or cell not in standing.marks:
         return Exercise(state="not graded", score=None, max_score=worth)
-    scored = Exercise(state=standing.state(cell), score=standing.marks[cell].score, max_score=worth)
+    scored = Exercise(state=standing.state(cell), score=standing.earned(cell), max_score=worth)
     verdict = standing.record.verdicts.get(cell) if standing.record else None
     if verdict is None:
         return scored

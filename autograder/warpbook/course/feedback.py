@@ -17,6 +17,7 @@ from warpbook import __version__
 from warpbook.course.cells import Cell, Notebook, digest, is_own, role
 from warpbook.course.code import MOST_TYPED, is_cpp
 from warpbook.course.markup import Images, clean, from_markdown, preformatted
+from warpbook.course.policy.rules import TEAM
 from warpbook.course.presenting import NOTES_CELL
 from warpbook.course.reading import text
 from warpbook.course.records import Edition, Record, Standing
@@ -37,6 +38,7 @@ class _Row:
     points: float | None
     by_hand: bool
     comment: Markup
+    why: str = ""  # a date changed its score
 
 
 def render_cells(notebook: Notebook, record: Record) -> tuple[tuple[str, str], ...]:
@@ -56,32 +58,37 @@ def page(edition: Edition, student: str, standing: Standing, rendered: Sequence[
     }
     template = _environment().get_template("feedback.html")
     cells = [(Markup(markup), rows.get(cell)) for cell, markup in rendered]
-    return template.render(
-        lab=edition.lab, student=student, standing=standing, rows=rows.values(), cells=cells, stamp=stamp(standing)
-    )
+    shown = {"student": student, "standing": standing, "stamp": stamp(standing, student)}
+    return template.render(lab=edition.lab, rows=rows.values(), cells=cells, **shown)
 
 
-def stamp(standing: Standing) -> str:
+def addressee(owner: str, members: Sequence[str]) -> str:
+    return f"team {owner.removeprefix(TEAM)} ({', '.join(members)})" if owner.startswith(TEAM) else owner
+
+
+def stamp(standing: Standing, student: str) -> str:
     """Changes whenever the page would."""
     record = standing.record.fingerprint() if standing.record else ""
-    return digest(__version__, record, repr((standing.marks, standing.comments, standing.timestamp)))
+    grade = (standing.marks, standing.comments, standing.timestamp, standing.timing)
+    return digest(__version__, record, student, repr(grade))
 
 
-def is_current(path: Path, standing: Standing) -> bool:
+def is_current(path: Path, standing: Standing, student: str) -> bool:
     try:
         with path.open("rb") as file:
             found = _STAMP.search(file.read(1024))
     except OSError:
         return False
-    return found is not None and found[1].decode() == stamp(standing)
+    return found is not None and found[1].decode() == stamp(standing, student)
 
 
 def _row(cell: Cell, standing: Standing) -> _Row:
     comment = standing.comments.get(cell["id"])
     shown = Markup(clean(from_markdown(comment), Images()) if comment else "")
     if mark := standing.marks.get(cell["id"]):
-        state = standing.state(cell["id"])
-        return _Row(cell["id"], role(cell), state, mark.score, mark.points, mark.manual is not None, shown)
+        state, score = standing.state(cell["id"]), standing.earned(cell["id"])
+        why = counted.why if (counted := standing.timing.cells.get(cell["id"])) else ""
+        return _Row(cell["id"], role(cell), state, score, mark.points, mark.manual is not None, shown, why)
     return _Row(cell["id"], role(cell), "", None, None, False, shown)
 
 

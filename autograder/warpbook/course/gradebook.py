@@ -1,7 +1,7 @@
 """Students' grades in the gradebook: nbgrader's scores and comments, and warpbook's record beside them."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from warpbook.course.cells import Cell, points, role
 from warpbook.course.database import VERSION, Database, ensure
@@ -97,6 +97,28 @@ def set_manual_mark(database: Database, lab: str, student: str, cell: str, score
     values |= {"score": score, "comment": comment}
     database.execute(f"UPDATE grade SET manual_score = :score, needs_manual_grade = 0 WHERE {_THE_CELL}", values)
     database.execute(f"UPDATE comment SET manual_comment = :comment WHERE {_THE_CELL}", values)
+
+
+def save_lateness(
+    database: Database,
+    lab: str,
+    student: str,
+    extension: timedelta | None,
+    penalty: float | None,
+    waiting: dict[str, bool],
+) -> None:
+    """`waiting` says which cells still need grading, of those with no manual mark. Call it in a transaction."""
+    submitted, _ = database.execute(_SUBMISSION, {"lab": lab, "student": student}).fetchone()
+    # SQLAlchemy stores a length of time as a date that long after 1970 began.
+    interval = (datetime(1970, 1, 1) + extension).isoformat(" ", "microseconds") if extension else None
+    assignment = "SELECT assignment_id FROM submitted_notebook WHERE id = ?"
+    database.execute(f"UPDATE submitted_assignment SET extension = ? WHERE id = ({assignment})", (interval, submitted))
+    database.execute("UPDATE submitted_notebook SET late_submission_penalty = ? WHERE id = ?", (penalty, submitted))
+    key = {"submitted": submitted, "notebook": lab_rows(database, lab)[1]}
+    database.executemany(
+        f"UPDATE grade SET needs_manual_grade = :needs WHERE manual_score IS NULL AND {_THE_CELL}",
+        [key | {"cell": cell, "needs": needs} for cell, needs in waiting.items()],
+    )
 
 
 def auto_score(cell: Cell, record: Record) -> float | None:

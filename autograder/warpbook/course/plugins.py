@@ -17,10 +17,12 @@ from warpbook.course.assessment import Entry, Terms, assess
 from warpbook.course.database import opened
 from warpbook.course.editions import load_edition
 from warpbook.course.gradebook import load_standing
-from warpbook.course.grading import require_sandbox, store
+from warpbook.course.grading import earlier_entries, prepare, require_sandbox, store
 from warpbook.course.layout import Course, find_course
+from warpbook.course.policy.credit import credited
+from warpbook.course.policy.earlier import save_earlier
+from warpbook.course.policy.history import latest
 from warpbook.course.stubs import PREPROCESSORS, Resources
-from warpbook.course.submissions import read_submission
 from warpbook.errors import Error, UsageError
 
 
@@ -31,7 +33,7 @@ def configure(config: Config) -> None:
     config.GenerateAssignment.preprocessors = named(*PREPROCESSORS, RequireReleased)
     # All in the first pass, since nbgrader writes its result to where formgrader can show it.
     config.Autograde.sanitize_preprocessors = named(Assess)
-    config.Autograde.autograde_preprocessors = named(AssignLatePenalties)
+    config.Autograde.autograde_preprocessors = named(KeepLateCredit)
     config.GenerateFeedback.preprocessors = []
     config.GenerateFeedback.exporter_class = named(FeedbackExporter)[0]
     config.HTMLExporter.preprocessors = named(EscapeNames)
@@ -62,14 +64,30 @@ class Assess(NbGraderPreprocessor):  # type: ignore[misc]
             require_sandbox()
         with course.locked(lab), opened(course.gradebook) as database:
             terms = Terms.of(course, load_edition(database, lab), self.sandbox)
+            prepare(course, database, terms.edition)
+            if not course.settings.members(lab, student):
+                raise Error(f"{student} is graded with their team. Run `warpbook grade {lab}`.")
             # The whole folder, not `nb`: the work may be in another file.
-            submission = read_submission(course.submitted(student, lab), student)
+            submission = latest(course, lab, student)
+            for filing, entry in earlier_entries(course, database, terms, submission):
+                earlier = assess(entry)
+                save_earlier(database, filing, earlier.record, earlier.notebook)
             standing = load_standing(database, lab, student)
             assessed = assess(Entry(terms, submission, standing.record if standing else None))
             store(course, database, terms.edition, submission, assessed)
         if assessed.notebook is None:
             raise Error(f"{student} has no grade for {lab}: {assessed.record.problem}")
-        return nbformat.from_dict(json.loads(assessed.notebook)), resources
+        return nbformat.from_dict(json.loads(course.autograded(student, lab).read_bytes())), resources
+
+
+class KeepLateCredit(AssignLatePenalties):  # type: ignore[misc]
+    """nbgrader's own late penalties apply only to a lab with no date in course.toml."""
+
+    def preprocess(self, nb: NotebookNode, resources: Resources) -> tuple[NotebookNode, Resources]:
+        course, lab, _ = _subject(resources)
+        if not course.settings.lab(lab).dated:
+            nb, resources = super().preprocess(nb, resources)
+        return nb, resources
 
 
 class FeedbackExporter(Exporter):
@@ -78,10 +96,12 @@ class FeedbackExporter(Exporter):
     def from_notebook_node(self, nb: NotebookNode, resources: Any = None, **kw: Any) -> tuple[Any, Resources]:
         course, lab, student = _subject(resources)
         with opened(course.gradebook) as database:
-            edition, standing = load_edition(database, lab), load_standing(database, lab, student)
+            edition = load_edition(database, lab)
+            standing = credited(course, database, edition, student)
         if standing is None or standing.record is None:
             raise UsageError(f"{student} has no grade for {lab}. Run `warpbook grade {lab}`.")
-        page = feedback.page(edition, student, standing, feedback.render_cells(nb, standing.record))
+        name = feedback.addressee(student, course.settings.members(lab, student))
+        page = feedback.page(edition, name, standing, feedback.render_cells(nb, standing.record))
         return page, {**resources, "output_extension": ".html"}
 
 

@@ -1,7 +1,7 @@
 """What warpbook keeps beside nbgrader's scores: each lab as released, and what grading found in each submission."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
@@ -101,6 +101,26 @@ State = Literal["scored", "pending", "unmarked", "not graded"]
 
 
 @dataclass(frozen=True)
+class Counted:
+    """What a cell earns, where the latest submission missed its date."""
+
+    state: State
+    score: float | None = None
+    why: str = ""
+
+
+@dataclass(frozen=True)
+class Timing:
+    """What due dates and checkpoints make of a standing."""
+
+    cells: dict[str, Counted] = field(default_factory=dict)  # by cell id
+    notes: tuple[str, ...] = ()  # for the student
+    flags: tuple[str, ...] = ()  # what the instructor should look at
+    earlier: tuple[Record, ...] = ()  # of the submissions that were on time
+    outdated: bool = False  # one of those has to be graded
+
+
+@dataclass(frozen=True)
 class Standing:
     """All that the gradebook holds on one student's lab."""
 
@@ -108,13 +128,25 @@ class Standing:
     comments: dict[str, str]  # by cell id
     timestamp: datetime | None
     record: Record | None
+    timing: Timing = field(default_factory=Timing)
+
+    @property
+    def problem(self) -> str:
+        """Why there is no grade. A late file that cannot be read takes nothing from one that was on time."""
+        covered = self.timing.earlier and all(self.state(cell) != "not graded" for cell in self.marks)
+        return "" if self.record is None or covered else self.record.problem
 
     @property
     def score(self) -> float:
         """So far."""
-        return sum(mark.score or 0.0 for mark in self.marks.values())
+        return sum(self.earned(cell) or 0.0 for cell in self.marks)
+
+    def earned(self, cell: str) -> float | None:
+        return (self.timing.cells.get(cell) or self.marks[cell]).score
 
     def state(self, cell: str) -> State:
+        if cell in self.timing.cells:
+            return self.timing.cells[cell].state
         if self.marks[cell].score is not None:
             return "scored"
         if self.record and cell in self.record.verdicts and self.record.verdicts[cell].status == "needs-gpu":

@@ -1,4 +1,4 @@
-"""What lies under submitted/. It is only ever read."""
+"""Reading a submission's folder, within limits."""
 
 import os
 from collections.abc import Iterator
@@ -36,13 +36,17 @@ class Submission:
 
     def timestamp(self) -> datetime | None:
         """In UTC, with no zone, as the gradebook has it. None if there is none that can be read."""
-        words = self.stamps.get("timestamp.txt", b"").decode("utf-8-sig", errors="replace").split()
-        zone = dateutil.tz.gettz(words[2]) if len(words) == 3 and words[2][0].isalpha() else None
-        try:
-            moment = dateutil.parser.parse(" ".join(words[:2] if zone else words))
-            return moment.replace(tzinfo=moment.tzinfo or zone or UTC).astimezone(UTC).replace(tzinfo=None)
-        except (ValueError, OverflowError):
-            return None
+        return parse_stamp(self.stamps.get("timestamp.txt", b"").decode("utf-8-sig", errors="replace"))
+
+
+def parse_stamp(text: str) -> datetime | None:
+    words = text.split()
+    zone = dateutil.tz.gettz(words[2]) if len(words) == 3 and words[2][0].isalpha() else None
+    try:
+        moment = dateutil.parser.parse(" ".join(words[:2] if zone else words))
+        return moment.replace(tzinfo=moment.tzinfo or zone or UTC).astimezone(UTC).replace(tzinfo=None)
+    except (ValueError, OverflowError):
+        return None
 
 
 def read_submission(folder: Path, student: str) -> Submission:

@@ -4,7 +4,7 @@ import os
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Literal
 
@@ -13,12 +13,26 @@ from pydantic import ValidationError
 
 from warpbook.course.cells import digest
 from warpbook.course.layout import HISTORY, PRIVATE, Course, writing
-from warpbook.course.policy.rules import checked_id
+from warpbook.course.policy.rules import LabRules, checked_id
 from warpbook.course.submissions import STAMPS, Submission, read_submission
 from warpbook.errors import MachineError, UsageError
 from warpbook.model import Model
 
 _RECEIPT = "filing.json"
+
+
+class Guess(Model):
+    """All that is known of the time of work from a source that gives none."""
+
+    checkpoint: str = ""  # that it was handed in for; empty for the lab's own date
+    late: bool = False
+
+    def time(self, rules: LabRules, latest: datetime) -> datetime:
+        """It follows the date, so that adding or correcting one makes nobody late."""
+        date = rules.date(self.checkpoint)
+        if date is None:
+            return latest
+        return date.astimezone(UTC) + timedelta(seconds=1) if self.late else min(date.astimezone(UTC), latest)
 
 
 class Filing(Model):
@@ -27,7 +41,7 @@ class Filing(Model):
     lab: str
     student: str  # who handed it in
     time: datetime | None  # of submission, in UTC; None for a folder that was placed without one
-    guessed: bool = False  # its source gave no time
+    guess: Guess | None = None  # if so, `time` serves only to put filings in order
     content: str  # a fingerprint of the files, without the time
     filed: datetime
 
@@ -35,13 +49,16 @@ class Filing(Model):
     def order(self) -> tuple[datetime, datetime]:
         return self.time or self.filed, self.filed
 
+    def counted_time(self, rules: LabRules) -> datetime | None:
+        return self.guess.time(rules, self.time) if self.guess and self.time else self.time
+
     def folder(self, course: Course) -> Path:
         """Where its files are."""
         return course.root / HISTORY / self.lab / self.student / self.id / self.lab
 
 
 def file_submission(
-    course: Course, lab: str, student: str, files: Mapping[str, bytes], time: datetime, guessed: bool = False
+    course: Course, lab: str, student: str, files: Mapping[str, bytes], time: datetime, guess: Guess | None = None
 ) -> Filing:
     """Keep a submission, whole or not at all. It becomes the one to grade, unless its owner has a later one.
 
@@ -60,10 +77,9 @@ def file_submission(
     owner = course.settings.owner(lab, student)
     with _locked(course, lab, owner) as scratch:
         current = _gather(course, lab, owner, scratch)
-        filing = _describe(lab, student, files, time.astimezone(UTC), guessed)
+        filing = _describe(lab, student, files, time.astimezone(UTC), guess)
         for known in _filings(course, lab, student):
-            same_time = known.time == filing.time and known.guessed <= guessed
-            if known.content == filing.content and (same_time or (guessed and _covers(known, filing))):
+            if known.content == filing.content and _covers(known, filing):
                 return known
         _keep(course, filing, files, scratch)
         if current is None or filing.order >= current.order:
@@ -74,8 +90,8 @@ def file_submission(
 def history(course: Course, lab: str, student: str) -> list[Filing]:
     """All that this student, or their team, has submitted, oldest first."""
     found = _of_owner(course, lab, course.settings.owner(lab, student))
-    timed = {filing.content for filing in found if filing.time and not filing.guessed}
-    return [filing for filing in found if not (filing.guessed and filing.content in timed)]
+    timed = {filing.content for filing in found if filing.time and not filing.guess}
+    return [filing for filing in found if not (filing.guess and filing.content in timed)]
 
 
 def latest(course: Course, lab: str, owner: str) -> Submission:
@@ -94,9 +110,13 @@ def is_safe_name(name: str) -> bool:
     return plain and len(parts) <= 32 and len(name) <= 1024 and "\\" not in name and "\0" not in name
 
 
-def _covers(known: Filing, guess: Filing) -> bool:
-    """A guess adds nothing to the same files' true time, or to an earlier guess."""
-    return not known.guessed or known.order <= guess.order
+def _covers(known: Filing, again: Filing) -> bool:
+    """Whether filing the same files again adds nothing. A guess adds nothing to a true time, or to a better guess."""
+    if again.guess is None:
+        return known.guess is None and known.time == again.time
+    if known.guess is None or known.guess == again.guess:
+        return True
+    return known.order <= again.order and not (known.guess.late and known.guess.checkpoint == again.guess.checkpoint)
 
 
 @contextmanager
@@ -158,12 +178,12 @@ def _reraise(error: OSError) -> None:
 
 
 def _describe(
-    lab: str, student: str, files: Mapping[str, bytes], time: datetime | None, guessed: bool = False
+    lab: str, student: str, files: Mapping[str, bytes], time: datetime | None, guess: Guess | None = None
 ) -> Filing:
     content = digest(*(part for name in sorted(files) if name != STAMPS[0] for part in (name, files[name])))
     name = f"{f'{time:%Y%m%dT%H%M%SZ}' if time else 'undated'}-{digest(content, str(time))[:12]}"
     now = datetime.now(UTC)
-    return Filing(id=name, lab=lab, student=student, time=time, guessed=guessed, content=content, filed=now)
+    return Filing(id=name, lab=lab, student=student, time=time, guess=guess, content=content, filed=now)
 
 
 def _keep(course: Course, filing: Filing, files: Mapping[str, bytes], scratch: Path) -> None:

@@ -42,6 +42,10 @@ def load_roster(database: Database) -> dict[str, Member]:
     }
 
 
+def has_roster(database: Database) -> bool:
+    return database.execute("SELECT 1 FROM warpbook_roster").fetchone() is not None
+
+
 def save_roster(database: Database, members: Iterable[Member]) -> None:
     """Call it in a transaction."""
     for member in members:

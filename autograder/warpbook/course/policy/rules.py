@@ -93,7 +93,8 @@ class Checkpoint(_Dated):
 
 class LabRules(_Dated):
     late_credit: Share | None = None
-    weight: Annotated[float, Field(ge=0, allow_inf_nan=False, strict=True)] | None = None
+    weight: Annotated[float, Field(ge=0, allow_inf_nan=False, strict=True)] = 1.0
+    canvas_column: str = ""  # the name of its assignment there
     checkpoints: dict[Id, Checkpoint] = Field(default_factory=dict)
 
     @model_validator(mode="after")
@@ -106,6 +107,10 @@ class LabRules(_Dated):
                 if seen.setdefault(cell, name) != name:
                     raise ValueError(f"{cell} is in two checkpoints, {seen[cell]} and {name}; keep it in one")
         return self
+
+    def date(self, checkpoint: str) -> datetime | None:
+        """That checkpoint's, or else the lab's own."""
+        return self.checkpoints[checkpoint].due if checkpoint in self.checkpoints else self.due
 
     @property
     def dated(self) -> bool:

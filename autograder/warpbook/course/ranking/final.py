@@ -11,7 +11,7 @@ from warpbook.course.database import Database, opened, transaction
 from warpbook.course.editions import load_edition
 from warpbook.course.gradebook import set_manual_mark
 from warpbook.course.layout import Course
-from warpbook.course.ranking.board import FLOOR, pinned_card, ranked_exercise, records_of
+from warpbook.course.ranking.board import FLOOR, entries_of, pinned_card, ranked_exercise, records_of
 from warpbook.course.ranking.measuring import Heat, time_entry, time_marks
 from warpbook.course.ranking.pseudonyms import CELL
 from warpbook.course.ranking.results import Final, Results, load_results, save_results
@@ -27,7 +27,7 @@ def refresh_marks(course: Course, lab: str, options: grading.Options) -> None:
     with course.locked(lab), opened(course.gradebook) as database:
         edition, earlier = load_edition(database, lab), load_results(database, lab)
         ranked_exercise(edition)
-        card = pinned_card(course, earlier, records_of(database, lab).values())
+        card = pinned_card(course, earlier, records_of(course, database, lab).values())
         if earlier and (earlier.final or (earlier.edition, earlier.card) == (edition.fingerprint(), card)):
             return
         save_results(database, lab, _marks(course, Terms.of(course, edition, options.sandbox), card, options))
@@ -41,11 +41,12 @@ def finalize(course: Course, lab: str, options: grading.Options, step: Callable[
 
     with course.locked(lab), opened(course.gradebook) as database:
         terms, rules = Terms.of(course, load_edition(database, lab), options.sandbox), course.settings.ranking
-        records = records_of(database, lab)
-        results = _marks(course, terms, pinned_card(course, load_results(database, lab), records.values()), options)
+        ranked = entries_of(course, database, lab)
+        card = pinned_card(course, load_results(database, lab), (entry.record for entry in ranked.values()))
+        results = _marks(course, terms, card, options)
         # A notebook that cannot be read has no grade, and gets no 0 here either.
-        readable = [name for name in submitters if not records[name].problem]
-        submissions = (read_submission(course.submitted(name, lab), name) for name in readable)
+        readable = [name for name in submitters if not ranked[name].record.problem]
+        submissions = (read_submission(ranked[name].folder, name) for name in readable)
         heats = (Heat(terms, results.card, rules.runs, submission) for submission in submissions)
         entries, errors = {}, {}
         with closing(run_all(time_entry, heats, jobs=options.jobs, scheduler=options.scheduler)) as finished:

@@ -1,0 +1,126 @@
+"""The points that count, given the dates. Nothing of this is stored, so a change to course.toml counts at once."""
+
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from warpbook.course.cells import Cell, digest, role
+from warpbook.course.database import Database
+from warpbook.course.gradebook import auto_score, load_standing
+from warpbook.course.layout import Course
+from warpbook.course.policy.dates import shown
+from warpbook.course.policy.earlier import Missed, guessed_at, missed_dates
+from warpbook.course.policy.history import history
+from warpbook.course.ranking import pseudonyms
+from warpbook.course.ranking.results import load_results
+from warpbook.course.records import Counted, Edition, Mark, Record, Standing, Timing
+
+
+def credited(course: Course, database: Database, edition: Edition, owner: str) -> Standing | None:
+    """The owner's standing, with late credit and checkpoints applied."""
+    standing = load_standing(database, edition.lab, owner)
+    if standing is None or standing.record is None or not course.settings.lab(edition.lab).dated:
+        return standing
+    if standing.timestamp is None:
+        return replace(standing, timing=Timing(flags=("The submission has no time, so it counts as on time.",)))
+    missed = missed_dates(course, database, edition, owner, standing.timestamp)
+    if not missed:
+        return standing
+
+    cells, counted = {cell["id"]: cell for cell in edition.scored}, {}
+    for date in missed:
+        for name in date.cells:
+            on_time = date.earlier
+            if name == pseudonyms.CELL and _was_ranked(database, edition.lab, owner, standing.record):
+                on_time = None
+            if on_time and on_time.record is None:
+                counted[name] = Counted("not graded")
+            else:
+                counted[name] = _count(cells[name], standing, on_time.record if on_time else None, date)
+    time = standing.timestamp.replace(tzinfo=UTC)
+    guessed = guessed_at(history(course, edition.lab, owner), time)
+    records = [date.earlier.record for date in missed if date.earlier]
+    timing = Timing(
+        cells=counted,
+        notes=tuple(_explained(date, None if guessed else time) for date in missed),
+        flags=tuple(dict.fromkeys(flag for date in missed for flag in _flags(date))),
+        earlier=tuple(record for record in records if record),
+        outdated=any(record is None or record.basis.edition != edition.fingerprint() for record in records),
+    )
+    return replace(standing, timing=timing)
+
+
+def answered(record: Record, cell: str) -> bool:
+    """Whether a submission has something for a person to mark in this cell."""
+    return record.answers.get(cell) not in (None, digest())
+
+
+def _count(cell: Cell, standing: Standing, on_time: Record | None, date: Missed) -> Counted:
+    """What was earned on time stays whole. What the latest submission adds to it gets the late credit."""
+    name, mark, credit = cell["id"], standing.marks[cell["id"]], date.deadline.late_credit
+    assert standing.record is not None
+    before: float | None = 0.0
+    if on_time and (role(cell) == "check" or answered(on_time, name)):
+        if mark.manual is not None:  # the marker is shown what was on time
+            return _scored(mark, mark.manual, "")
+        if role(cell) != "check":
+            return Counted("unmarked")
+        if name not in on_time.verdicts:  # a check that is newer than that grading
+            return Counted("not graded")
+        before = auto_score(cell, on_time)
+    if before is None:
+        return Counted("pending")
+
+    latest = mark.auto if mark.manual is None else mark.manual
+    if latest is None and credit and before < mark.points and not (standing.record.problem and on_time):
+        return Counted(standing.state(name))
+    gain = max((latest or 0.0) - before, 0.0)
+    return _scored(mark, before + credit * gain, _why(name, before, latest, on_time, date))
+
+
+def _scored(mark: Mark, score: float, why: str) -> Counted:
+    return Counted("scored", round(score + (mark.extra or 0.0), 6), why)
+
+
+def _why(name: str, before: float, latest: float | None, on_time: Record | None, date: Missed) -> str:
+    credit, checkpoint = date.deadline.late_credit, date.deadline.checkpoint
+    if latest == before:
+        return ""
+    if latest is not None and latest > before and credit:
+        return f"{f'{before:g} on time, and ' * bool(before)}{_percent(credit)} of {latest - before:g} for being late."
+    verdict = on_time.verdicts.get(name) if on_time else None
+    found = f" {verdict.summary.splitlines()[0]}" if verdict and verdict.status == "fail" and verdict.summary else ""
+    return f"As it stood at {f'the checkpoint {checkpoint}' if checkpoint else 'the due date'}.{found}"
+
+
+def _explained(date: Missed, time: datetime | None) -> str:
+    deadline, credit = date.deadline, _percent(date.deadline.late_credit)
+    due = f"{shown(deadline.due)}{', with the extension' * deadline.extended}"
+    if deadline.checkpoint:
+        start = f"The checkpoint {deadline.checkpoint} ({', '.join(date.cells)}) was due {due}."
+    else:
+        start = f"Submitted late{f', {shown(time, deadline.due)}' if time else ''}. It was due {due}."
+    if date.earlier is None:
+        if not deadline.late_credit:
+            return f"{start} Nothing that can be graded was submitted by then, and later work earns no points."
+        return f"{start} Late credit is applied: {credit} of the points."
+    filing = date.earlier.filing
+    which = f"of {shown(filing.time, deadline.due)}" if filing.time and not filing.guess else "that was on time"
+    if not deadline.late_credit:
+        return f"{start} The points are those of the submission {which}; later ones do not change them."
+    return f"{start} The submission {which} keeps its points. Late credit is applied to what was added: {credit}."
+
+
+def _flags(date: Missed) -> list[str]:
+    flags = [f"A submission that was on time cannot be graded: {date.unreadable}"] * bool(date.unreadable)
+    record = date.earlier.record if date.earlier else None
+    return flags + [f"In the submission that was on time: {flag}" for flag in (record.flags if record else ())]
+
+
+def _was_ranked(database: Database, lab: str, owner: str, record: Record) -> bool:
+    results = load_results(database, lab)
+    final = results.final.get(owner) if results else None
+    return final is not None and final.submission == record.basis.submission
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:g}%"

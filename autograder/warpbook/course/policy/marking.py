@@ -1,0 +1,111 @@
+"""Keep nbgrader in step: its due dates and late penalties, and what formgrader shows a marker."""
+
+import html
+import sqlite3
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from warpbook.course.cells import Cell, Notebook, digest, role
+from warpbook.course.database import VERSION, Database, transaction
+from warpbook.course.editions import load_edition
+from warpbook.course.gradebook import save_lateness, students
+from warpbook.course.layout import Course
+from warpbook.course.markup import as_markdown, preformatted
+from warpbook.course.policy.credit import answered, credited
+from warpbook.course.policy.dates import shown
+from warpbook.course.policy.earlier import Missed, graded_notebook, missed_dates
+from warpbook.course.records import Edition, Standing
+
+_ON_TIME = "added-on-time-"
+_SUBMISSIONS = "SELECT id FROM submitted_assignment WHERE assignment_id IN (SELECT id FROM assignment WHERE name = ?)"
+
+
+def save_policy(course: Course, database: Database, lab: str) -> list[str]:
+    """For the whole lab. Returns a notice if the gradebook may only be read."""
+    edition = load_edition(database, lab)
+    try:
+        with transaction(database):
+            save_due_date(course, database, lab)
+            for student in students(database) if course.settings.lab(lab).dated else ():
+                if standing := credited(course, database, edition, student.id):
+                    save_penalty(course, database, lab, student.id, standing)
+    except sqlite3.OperationalError as error:
+        return [f"nbgrader's own late penalties were not brought up to date: {error}."]
+    return []
+
+
+def save_due_date(course: Course, database: Database, lab: str) -> None:
+    """A date that was set in formgrader is left alone, unless course.toml has or had one. Call it in a transaction."""
+    rules = course.settings.lab(lab)
+    if rules.dated:
+        database.execute("INSERT OR IGNORE INTO warpbook_dated VALUES (?, ?)", (lab, VERSION))
+    elif database.execute("DELETE FROM warpbook_dated WHERE lab = ?", (lab,)).rowcount:
+        notebooks = f"SELECT id FROM submitted_notebook WHERE assignment_id IN ({_SUBMISSIONS})"
+        for change in (
+            f"submitted_notebook SET late_submission_penalty = NULL WHERE id IN ({notebooks})",
+            f"grade SET needs_manual_grade = (auto_score IS NULL) "
+            f"WHERE manual_score IS NULL AND notebook_id IN ({notebooks})",
+        ):
+            database.execute(f"UPDATE {change}", (lab,))
+    else:
+        return
+    if rules.due is None:  # nbgrader cannot add an extension to no date
+        database.execute(f"UPDATE submitted_assignment SET extension = NULL WHERE id IN ({_SUBMISSIONS})", (lab,))
+    due = rules.due and _utc(rules.due).isoformat(" ", "microseconds")
+    database.execute("UPDATE assignment SET duedate = ? WHERE name = ?", (due, lab))
+
+
+def save_penalty(course: Course, database: Database, lab: str, owner: str, standing: Standing) -> None:
+    """So that nbgrader's score, less its penalty, is ours. Call it in a transaction."""
+    rules, deadline = course.settings.lab(lab), course.settings.deadline(lab, owner)
+    if not rules.dated:
+        return
+    extension = _utc(deadline.due) - _utc(rules.due) if rules.due and deadline and deadline.extended else None
+    penalty = round(sum(mark.score or 0.0 for mark in standing.marks.values()) - standing.score, 6)
+    waiting = {cell: standing.state(cell) != "scored" for cell in standing.marks}
+    save_lateness(database, lab, owner, extension, penalty or None, waiting)
+
+
+def for_marker(
+    course: Course, database: Database, edition: Edition, owner: str, standing: Standing, notebook: Notebook | None
+) -> Notebook | None:
+    """The graded notebook, with what was on time above each hand-marked cell that has changed since.
+
+    If the latest submission cannot be read, it is the last one that was on time.
+    """
+    missed = missed_dates(course, database, edition, owner, standing.timestamp)
+    record = standing.record
+    if notebook is None:
+        graded = [date.earlier for date in missed if date.earlier and date.earlier.record]
+        if standing.problem or not graded:
+            return None
+        last = max(graded, key=lambda earlier: earlier.filing.order)
+        notebook, record = graded_notebook(database, last.filing), last.record
+    answers = record.answers if record else {}
+    above = {name: cell for date in missed for name, cell in _changed(course, database, date, answers)}
+    cells = [cell for cell in notebook["cells"] if not cell.get("id", "").startswith(_ON_TIME)]
+    return notebook | {"cells": [each for cell in cells for each in (above.get(cell.get("id", "")), cell) if each]}
+
+
+def _changed(course: Course, database: Database, date: Missed, answers: dict[str, str]) -> Iterator[tuple[str, Cell]]:
+    if date.earlier is None or (record := date.earlier.record) is None:
+        return
+    names = [name for name in date.cells if answered(record, name) and record.answers[name] != answers.get(name)]
+    cells = graded_notebook(database, date.earlier.filing)["cells"] if names else []
+    credit = date.deadline.late_credit
+    rule = f"should add only {100 * credit:g}% of what it is worth" if credit else "should add nothing"
+    for cell in (cell for cell in cells if cell["id"] in names):
+        if role(cell) == "task":
+            folder = date.earlier.filing.folder(course).relative_to(course.root)
+            lead, source = f"What was on time is in {folder}.", ""
+        else:
+            lead = "This answer was on time:"
+            source = cell["source"] if cell["cell_type"] == "markdown" else as_markdown(preformatted(cell["source"]))
+        note = f"The work changed after {shown(date.deadline.due)}. The mark counts as given, so the change {rule}."
+        heading = as_markdown(f"<p><b>{html.escape(note)}</b> {html.escape(lead)}</p>")
+        added = {"cell_type": "markdown", "id": _ON_TIME + digest(cell["id"])[:12], "metadata": {}}
+        yield cell["id"], added | {"source": f"{heading}\n\n{source}"}
+
+
+def _utc(time: datetime) -> datetime:
+    return time.astimezone(UTC).replace(tzinfo=None)
