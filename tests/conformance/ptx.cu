@@ -132,3 +132,12 @@ __global__ void lane_number(unsigned* out) {
     asm volatile("mov.u32 %0, %%laneid;" : "=r"(lane));
     out[threadIdx.y * blockDim.x + threadIdx.x] = lane;
 }
+
+// A predicated vector load, arithmetic, and a conversion that puts its first operand in the high half.
+__global__ void scalar_ptx(uint32_t* out, const float* x, int n) {
+    float2 pair = {1, 2};
+    asm("{ .reg .pred p; setp.lt.s32 p, %3, %4; @p ld.global.nc.v2.f32 {%0, %1}, [%2]; }"
+        : "+f"(pair.x), "+f"(pair.y) : "l"(x + 2 * threadIdx.x), "r"(threadIdx.x), "r"(n));
+    asm("fma.rn.f32 %0, %0, 0f40000000, %1;" : "+f"(pair.x) : "f"(pair.y));
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(out[threadIdx.x]) : "f"(pair.y), "f"(pair.x));
+}

@@ -56,3 +56,10 @@ def test_pipelined_gemm(run, random):
 
 def test_lane_number(run):
     run("lane_number", (1,), (10, 7), Want(np.arange(70) % 32, u32))
+
+
+def test_scalar_ptx(run, random):
+    x = random.standard_normal((20, 2), f32)
+    first, second = np.vstack([x, np.tile(f32([1, 2]), (12, 1))]).T
+    halves = np.column_stack([2 * first + second, second]).astype(f16)
+    run("scalar_ptx", (1,), (32,), Want(halves.view(u32).ravel()), x, 20)
