@@ -240,3 +240,16 @@ def test_six_techniques_are_60_percent_code_and_40_percent_explanation():
     assert len(TECHNIQUES) == 12 and not any(worth[f"check-{name}"] for name in TECHNIQUES)
     assert explanations == [worth["check-best_six"] / 6 * 40 / 60] * 6
     assert sum(worth.values()) == 100
+
+
+@pytest.mark.parametrize("channels", [1, 4])
+def test_the_half2_tolerance_leaves_room_for_fp16_sums_and_none_for_a_lost_tap(channels):
+    exercise, random = LAB.exercises["conv_half2"], np.random.default_rng(0)
+    x, w = random.standard_normal((2, 200, channels, 7, 7))
+    expected = exercise.oracle(x, w)
+    bound = exercise.tolerance.bound(expected, {"x": x, "w": w}, lambda inputs: exercise.oracle(**inputs))
+    sums = np.zeros((200, 200), np.float16)
+    for pixels, weights in zip(*(each.reshape(200, -1).T.astype(np.float16) for each in (x, w)), strict=True):
+        before_last, sums = sums, sums + np.outer(pixels, weights)
+    errors = [abs(each[..., None, None] - expected) / bound for each in (sums, before_last)]
+    assert errors[0].max() < 0.5 and (errors[1] > 1).mean() > 0.25
