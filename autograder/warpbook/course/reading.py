@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from warpbook.course.cells import DEMO, lesson_id
+from warpbook.course.cells import DEMO, lesson_id, notice_subject
 from warpbook.errors import Error
 
 MAX_BYTES = 64 << 20
@@ -34,15 +34,18 @@ class Given:
     grade_id: str = ""
     id: str = ""
     demo: bool = False
-    untouched: bool = False  # its own id or checksum shows that it is as some release had it
+    untouched: bool = False  # its own id or checksum shows that it is as some release, or an update, had it
     outputs: list[Any] = field(default_factory=list)
     attachments: dict[str, Any] = field(default_factory=dict)
+    metadata: dict[str, Any] = field(default_factory=dict, compare=False)  # unchecked
+    execution_count: int | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
 class Submitted:
     cells: tuple[Given, ...]
     lab: str  # as its metadata says, if it does
+    metadata: dict[str, Any] = field(default_factory=dict, compare=False)  # unchecked
 
 
 def read_notebook(data: bytes) -> Submitted:
@@ -58,10 +61,11 @@ def read_notebook(data: bytes) -> Submitted:
         raise Unreadable("is JSON, but not a notebook: it has no list of cells")
     if len(cells) > MAX_CELLS:
         raise Unreadable(f"has {len(cells):,} cells, past the limit of {MAX_CELLS:,}")
-    given = tuple(_cell(cell) for cell in cells if isinstance(cell, dict))
+    given = tuple(read_cell(cell) for cell in cells if isinstance(cell, dict))
     if sum(len(cell.source) for cell in given) > MAX_SOURCE:
         raise Unreadable(f"has more code and text in its cells than the limit of {MAX_SOURCE >> 20} MB")
-    return Submitted(given, text(_mapping(_mapping(document.get("metadata")).get("warpbook")).get("lab")))
+    metadata = _mapping(document.get("metadata"))
+    return Submitted(given, text(_mapping(metadata.get("warpbook")).get("lab")), metadata)
 
 
 def too_large() -> str:
@@ -123,15 +127,15 @@ def _refuse_huge_structure(data: bytes) -> None:
         if depths.max(initial=0) > MAX_DEPTH:
             raise Unreadable(f"is nested deeper than the limit of {MAX_DEPTH} levels")
         quoted, depth = bool(inside[-1]), int(depths[-1]) if len(depths) else depth
-        entries += np.count_nonzero(commas & (depths == 2))  # between cells, and between the few keys of the metadata
+        entries += int(np.count_nonzero(commas & (depths == 2)))  # between cells, and the few keys of the metadata
         if entries > 2 * MAX_CELLS:
             raise Unreadable(f"has more cells than the limit of {MAX_CELLS:,}")
-        containers += np.count_nonzero(opens)
+        containers += int(np.count_nonzero(opens))
         if containers > MAX_CONTAINERS:
             raise Unreadable(f"has more lists and objects than the limit of {MAX_CONTAINERS:,}; clear its outputs")
 
 
-def _cell(cell: dict[str, Any]) -> Given:
+def read_cell(cell: dict[str, Any]) -> Given:
     metadata = _mapping(cell.get("metadata"))
     marks = _mapping(metadata.get("nbgrader"))
     kind = {"code": "code", "raw": "raw"}.get(text(cell.get("cell_type")), "markdown")
@@ -143,9 +147,13 @@ def _cell(cell: dict[str, Any]) -> Given:
         grade_id=text(marks.get("grade_id")),
         id=identity,
         demo=DEMO in _sequence(metadata.get("tags")),
-        untouched=identity.startswith(lesson_id(source)) or _has_its_checksum(source, marks),
+        untouched=identity.startswith(lesson_id(source))
+        or _has_its_checksum(source, marks)
+        or bool(notice_subject(source)),
         outputs=_sequence(cell.get("outputs")),
         attachments=_mapping(cell.get("attachments")),
+        metadata=metadata,
+        execution_count=count if isinstance(count := cell.get("execution_count"), int) else None,
     )
 
 
