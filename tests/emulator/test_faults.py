@@ -2,8 +2,8 @@ import re
 
 import numpy as np
 import pytest
-from emulator.emulation import device, launch, line_of, read, y_and_x
 
+from emulation import device, launch, line_of, read, y_and_x
 from warpbook.cuda.emulator import Module, Pointer
 from warpbook.cuda.interface import Source
 from warpbook.errors import KernelFault
@@ -27,6 +27,8 @@ FAULTS = [
     ("past_dynamic", {}, "out-of-bounds", "the launch gave 0 bytes"),
     ("past_dynamic", {"shared": 64}, "out-of-bounds", "tile[16], but the launch gave 64 bytes"),
     ("past_local", {}, "out-of-bounds", "sums[4], but sums has 4 elements"),
+    ("past_local_pointers", {}, "out-of-bounds", "writes rows[4]"),
+    ("past_local_vectors", {}, "out-of-bounds", "reads pairs[4]"),
     ("past_local_by_pointer", {}, "out-of-bounds", "reads table[3]"),
     ("past_shared_in_template", {}, "out-of-bounds", "buffer[32]"),
     ("past_half", {}, "out-of-bounds", "thread (63,0,0)"),
@@ -40,6 +42,7 @@ FAULTS = [
         "race",
         "of block (1,0,0) writes y[0], which thread (0,0,0) of block (0,0,0) writes",
     ),
+    ("next_tile_is_the_same", {}, "race", "tile["),
     ("sum_without_atomic", {}, "race", "atomicAdd"),
     ("race_on_variable", {}, "race", "writes counter, which"),
     ("read_before_atomics_end", {}, "race", "reads total"),
@@ -51,6 +54,8 @@ FAULTS = [
     ("copy_not_awaited", {}, "race", "before that copy is known to be complete"),
     ("never_written", {}, "uninitialized", "thread (60,0,0) of block (0,0,0) reads tile[60]"),
     ("written_by_earlier_block", {"grid": 2}, "uninitialized", "of block (1,0,0)"),
+    ("unwritten_hidden_by_maximum", {}, "uninitialized", "tile[0]"),
+    ("unwritten_index", {}, "uninitialized", "order[0]"),
     ("atomic_on_unwritten", {}, "uninitialized", "bins[0]"),
     ("exit_leaves_tile_unloaded", {}, "uninitialized", "thread (50,0,0) of block (0,0,0) had returned"),
     ("two_barriers", {}, "barrier", "while thread (0,0,0) waits at another"),

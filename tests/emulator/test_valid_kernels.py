@@ -2,13 +2,28 @@ import re
 
 import numpy as np
 import pytest
-from emulator.emulation import device, host, launch, read, y_and_x
 
+from emulation import device, host, launch, read, y_and_x
 from warpbook.cuda.emulator import Module
 from warpbook.cuda.interface import Source
 
 VALID = read("valid.cu")
-WARNINGS = {"early_exit": "never reaches", "volatile_lockstep": "lockstep", "volatile_lockstep_loop": "lockstep"}
+WARNINGS = {
+    "spare_threads_read_unwritten": "do not depend on it",
+    "cast_out_of_range": "out of range",
+    "early_exit": "never reaches",
+    "volatile_lockstep": "lockstep",
+    "volatile_lockstep_loop": "lockstep",
+}
+
+GOTO = """
+__global__ void skip(float* y, const float* x) {
+  if (x[0] == 0) goto end;
+  float unused[2];
+  for (int i = 0; i < 2; i++) unused[i] = y[i];
+end:
+  y[threadIdx.x] = 1u << (int)x[32];
+}"""
 
 PRODUCTS = {  # M, N, K, and the types of the operands and the result
     "by_wmma<16, 16, 16, half, half, float>": (16, 16, 16, np.float16, np.float32),
@@ -30,6 +45,21 @@ def test_no_false_alarm(compiler, name):
         results.append(host(y).tobytes())
     assert results[0] == results[1]
     assert [WARNINGS.get(name, "no warning") in warning for warning in report.warnings] == [True] * (name in WARNINGS)
+
+
+def test_code_that_the_checkers_additions_do_not_fit_still_runs():
+    y, x = y_and_x()
+    assert launch(Module(Source(code=GOTO)), "skip", y, x).counts.global_stores == 64
+    assert not host(y).any()
+
+
+def test_a_function_may_end_without_its_return(compiler):
+    source = Source(
+        code="__device__ float put(float* y) { *y = 1; }\n__global__ void k(float* y) { put(y), y[1] = 2; }"
+    )
+    y, _ = y_and_x()
+    launch(Module(source), "k", y, block=1, checking="off")
+    assert host(y)[:2].tolist() == [1, 2]
 
 
 def test_optimised_build_agrees(compiler):

@@ -3,12 +3,15 @@
 import functools
 from pathlib import Path
 
+from pydantic import Field
+
 from warpbook.cuda import cache, nvrtc, toolchain, type_codes
 from warpbook.cuda.emulator import build, process, rewrite
 from warpbook.cuda.interface import Interface, Source
+from warpbook.cuda.listing import included_names
 from warpbook.cuda.preprocess import Unit, read_unit
 from warpbook.cuda.version import code_version
-from warpbook.errors import CompileError, NotEmulated
+from warpbook.errors import CompileError
 from warpbook.model import Model
 
 
@@ -17,9 +20,10 @@ class Compiled(Model):
 
     interface: Interface
     entries: tuple[str, ...] = ()  # in the order of the program's table
-    initial_values: dict[str, str] = {}  # of symbols: in hexadecimal, without trailing zeros
-    needs_hooks: bool = False  # its threads wait for each other through memory, so it cannot run uninstrumented
+    initial_values: dict[str, str] = Field(default_factory=dict)  # of symbols: in hexadecimal, without trailing zeros
+    always_checked_build: bool = False  # even with checking off: volatile accesses need their hooks, say
     fenced: bool = False
+    uses_shared: bool = False
 
 
 def describe(source: Source) -> Interface:
@@ -70,14 +74,10 @@ def _compile_cuda(source: Source, folder: Path) -> Compiled:
 
     lacking = rewrite.what_is_lacking(unit)
     try:
-        build.build_cuda(unit, folder)
+        optimisable = build.build_cuda(unit, folder)
     except CompileError as error:
         if binary is None:
-            if lacking:
-                raise NotEmulated(
-                    f"The emulator lacks {lacking}, and NVRTC is not installed to read the source."
-                ) from None
-            raise
+            raise _without_nvrtc(unit, error) from None
         reason = lacking or f"something that this source uses ({error})"
         return Compiled(interface=nvrtc.read_interface(unit, binary, f"The emulator lacks {reason}."))
     compiled = _ask_program(unit, folder, binary.warnings if binary else (), binary)
@@ -85,7 +85,16 @@ def _compile_cuda(source: Source, folder: Path) -> Compiled:
         return Compiled(
             interface=compiled.interface.model_copy(update={"not_emulated": f"The emulator lacks {lacking}."})
         )
-    return compiled
+    return compiled.model_copy(update={"always_checked_build": rewrite.uses_volatile(unit.tokens) or not optimisable})
+
+
+def _without_nvrtc(unit: Unit, error: CompileError) -> CompileError:
+    """Nothing here can tell invalid code from what the emulator lacks, but a missing header is a likely cause."""
+    for line, text in enumerate(unit.listing.code.split("\n"), 1):
+        for name in included_names(text):
+            if name in unit.toolkit_headers and name not in rewrite.HEADERS:
+                return CompileError(f"line {line}: the emulator has no header {name}.{unit.listing.quote(line)}", line)
+    return error
 
 
 def _compile_for_newer_gpu(source: Source, folder: Path, error: CompileError) -> Compiled:
@@ -120,6 +129,6 @@ def _ask_program(unit: Unit, folder: Path, warnings: tuple[str, ...], binary: nv
         ),
         entries=tuple(unit.entries),
         initial_values={name: symbol["initial"] for name, symbol in symbols.items()},
-        needs_hooks=unit.source.language == "cuda" and rewrite.uses_volatile(unit.tokens),
+        uses_shared="__shared__" in words,
         fenced=any(word.startswith("__threadfence") for word in words),
     )

@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 
-from warpbook.cuda.tokens import Tokens, is_name
+from warpbook.cuda.tokens import Tokens, is_name, word_set
 
 # Each takes a parenthesised argument that is neither a parameter list nor part of a declarator.
-ATTRIBUTES = frozenset(
-    "__attribute__ __launch_bounds__ __maxnreg__ __cluster_dims__ __declspec alignas decltype noexcept __typeof__".split()
+ATTRIBUTES = word_set(
+    "__attribute__ __launch_bounds__ __maxnreg__ __cluster_dims__ alignas decltype noexcept __typeof__"
 )
-QUALIFIERS = frozenset("const volatile __restrict__ __restrict struct class union enum typename register".split())
-BUILT_IN = frozenset("void bool char short int long float double signed unsigned auto".split())
+QUALIFIERS = word_set("const volatile __restrict__ __restrict struct class union enum typename register")
+BUILT_IN = word_set("void bool char short int long float double signed unsigned auto")
 
 
 @dataclass(frozen=True)

@@ -17,9 +17,13 @@ _DIAGNOSTIC = re.compile(
 _PTXAS = re.compile(r"^ptxas .*?(?=error|fatal)")
 _USER_LINE = re.compile(rf'{re.escape(FILE)}[:(](\d+)|line (\d+) of "?{re.escape(FILE)}')
 _HINTS = (
-    (r"host function|without execution space", "A function that a kernel calls needs __device__ in front of it."),
+    (
+        r"host function|without execution space",
+        "A function that a kernel calls needs __device__ in front; a lambda, after its [].",
+    ),
     (r"must have a constant value", "An array's size must be known when compiling: use a constexpr or a template."),
-    (r"open source file|No such file|file not found", "Only a module defined before this one can be included by name."),
+    (r"open source file", "Kernels can include CUDA's and C's headers, and earlier modules. Remove any host header."),
+    (r'overloaded function "m(in|ax)" matches', "Give both arguments one type: 0.0f, not 0, beside a float."),
 )
 
 

@@ -97,8 +97,11 @@ def list_source(source: Source) -> Listing:
 
 def standard_headers() -> dict[str, str]:
     """What stands in for the C library's headers in CUDA code."""
-    integers = {"stdint.h": (HEADERS / "stdint.h").read_text(), "cstdint": "#include <stdint.h>\n"}
-    return dict.fromkeys(EMPTY_HEADERS, "\n") | integers
+    return dict.fromkeys(EMPTY_HEADERS, "\n") | {
+        "stdint.h": (HEADERS / "stdint.h").read_text(),
+        "cstdint": "#include <stdint.h>\n",
+        "cmath": (HEADERS / "cmath.h").read_text(),
+    }
 
 
 def write_files(folder: Path, files: dict[str, str]) -> None:

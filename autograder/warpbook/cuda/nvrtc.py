@@ -46,7 +46,7 @@ class Binary:
 
 @functools.cache
 def installation() -> tuple[str, ...] | None:
-    """The folders of the toolkit's headers, or None without cuda-bindings. Unlike `unavailable`, it loads no library."""
+    """The folders of the toolkit's headers, or None without cuda-bindings. It loads no library."""
     try:
         if importlib.util.find_spec("cuda.bindings") is None:
             return None
@@ -130,10 +130,11 @@ def _compile(
     if (folders := installation()) is None:
         raise NotLoaded(f"NVRTC is not installed: there is no cuda-bindings package. {_CURE}")
     listing, options = list_source(source), read_options(source)
-    own = {f"warpbook/{name}": (HEADERS / name).read_text() for name in ("prelude.h", "type_codes.h")}
+    own = {f"warpbook/{name}": (HEADERS / name).read_text() for name in ("prelude.h", "overloads.h", "type_codes.h")}
     # The macros of the options are defined after the headers of ours that they could break.
     prefix = '#define WARPBOOK_CUDA\n#include "warpbook/type_codes.h"\n' if suffix else ""
-    prefix += '#include "warpbook/prelude.h"\n' + "".join(map(_directive, options.macros))
+    prefix += '#include "warpbook/prelude.h"\n#include "warpbook/overloads.h"\n'
+    prefix += "".join(map(_directive, options.macros))
     flags = [options.standard, *options.others, *(option for option in options.macros if option == "-DNDEBUG")]
     request = {
         "path": [str(Path(entry).absolute()) for entry in sys.path if entry],

@@ -120,6 +120,8 @@ def _function(tokens: Tokens, found: _Declaration, opening: int, words: set[str]
     name = tokens.at(opening - 1)
     if tokens.texts[opening] != "(" or not is_name(name) or tokens.at(opening - 2) in ("::", "~"):
         return None  # an operator, a specialisation or a member
+    if tokens.at(tokens.partners[opening] - 1) == ".":
+        return None  # it takes `...`
     parameters = []
     for part in declarators(tokens, opening + 1, tokens.partners[opening]):
         declaration = tokens.spell(part.start, tokens.find("=", part.start, part.end) or part.end)

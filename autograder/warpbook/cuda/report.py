@@ -2,6 +2,8 @@
 
 from typing import Literal, NamedTuple
 
+from pydantic import Field
+
 from warpbook.model import Model
 
 # "sample" checks a small launch whole, and a large one on some of its blocks, the first and last among them.
@@ -79,9 +81,9 @@ class Report(Model):
     blocks: int
     checked_blocks: int
     counts: Counts = Counts()
-    by_line: dict[int, Counts] = {}
-    by_array: dict[str, Counts] = {}  # by the name of the parameter, shared array or symbol
-    by_argument: dict[int, Counts] = {}  # by a pointer's position among the arguments, from 0
+    by_line: dict[int, Counts] = Field(default_factory=dict)
+    by_array: dict[str, Counts] = Field(default_factory=dict)  # by the name of the parameter, shared array or symbol
+    by_argument: dict[int, Counts] = Field(default_factory=dict)  # by a pointer's position among the arguments, from 0
     warnings: tuple[str, ...] = ()
     printed: str = ""
     returned: int | float | None = None  # a C++ function's result

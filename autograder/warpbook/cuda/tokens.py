@@ -24,6 +24,10 @@ _MARKER = re.compile(r'#(?:line)? (\d{1,9}) "(.*)"')
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 
 
+def word_set(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
 def is_name(text: str) -> bool:
     return text.replace("$", "_").replace("\\", "_").isidentifier()
 

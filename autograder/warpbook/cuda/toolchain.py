@@ -105,7 +105,7 @@ def started(command: Sequence[str], **options: Any) -> Iterator["subprocess.Pope
         process = subprocess.Popen(command, start_new_session=True, **options)
     except OSError as error:
         raise MachineError(
-            f"Cannot start {command[0]}: {error}. If programs may not run from that folder, set WARPBOOK_CACHE to another."
+            f"Cannot start {command[0]}: {error}. If programs may not run there, set WARPBOOK_CACHE to another folder."
         ) from error
     with process:
         try:
@@ -147,8 +147,8 @@ def run(command: Sequence[str], folder: Path) -> Finished:
     ):
         if not wait(process, WALL_SECONDS):
             raise too_slow
-    with path.open("rb") as output:
-        log = output.read(1 << 20).decode(errors="replace")
+    with path.open("rb") as written:
+        log = written.read(1 << 20).decode(errors="replace")
     path.unlink()
     status = process.returncode
     if status and "No space left on device" in log:

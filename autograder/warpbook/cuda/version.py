@@ -5,7 +5,10 @@ import hashlib
 from pathlib import Path
 
 _HERE = Path(__file__).parent
-_READERS = "compiler declarators diagnostics interface listing nvrtc nvrtc_process options outline preprocess tokens type_codes"
+_READERS = (
+    "compiler declarators diagnostics interface listing nvrtc nvrtc_process options outline preprocess tokens "
+    "type_codes"
+)
 
 
 def _digest(paths: list[Path]) -> str:

@@ -43,6 +43,15 @@ KERNEL(past_local) {
   for (int i = 0; i <= 4; i++) sums[i] += x[i];  // past_local
   y[T] = sums[0];
 }
+KERNEL(past_local_pointers) {
+  const float *rows[4], *others[4];
+  for (int i = 0; i <= 4; i++) rows[i] = others[i % 4] = x + i;  // past_local_pointers
+}
+__device__ float first_of(uint2 pair) { return pair.x; }
+KERNEL(past_local_vectors) {
+  uint2 pairs[4] = {};
+  y[T] = first_of(pairs[T]);  // past_local_vectors
+}
 __device__ float last(const float* values, int n) {
   return values[n];  // past_local_by_pointer
 }
@@ -76,6 +85,14 @@ KERNEL(no_barrier_before_next) {
     tile[T] = x[T] + i;  // write of no_barrier_before_next
     __syncthreads();
     y[T] += tile[63 - T];  // no_barrier_before_next
+  }
+}
+KERNEL(next_tile_is_the_same) {
+  __shared__ float tile[64];
+  for (int i = 0; i < 2; i++) {
+    tile[T] = 1;
+    __syncthreads();
+    y[T] += tile[T] + tile[63 - T];  // next_tile_is_the_same
   }
 }
 KERNEL(blocks_collide) {
@@ -138,6 +155,14 @@ KERNEL(never_written) {
   __syncthreads();
   y[T] = tile[T];  // never_written
 }
+KERNEL(unwritten_hidden_by_maximum) {
+  __shared__ float tile[64];
+  y[T] = fmaxf(x[T], tile[T]);  // unwritten_hidden_by_maximum
+}
+KERNEL(unwritten_index) {
+  __shared__ int order[64];
+  y[T] = x[order[T]];  // unwritten_index
+}
 KERNEL(written_by_earlier_block) {
   __shared__ float tile[64];
   if (blockIdx.x == 0) tile[T] = x[T];
@@ -145,7 +170,7 @@ KERNEL(written_by_earlier_block) {
 }
 KERNEL(atomic_on_unwritten) {
   __shared__ int bins[4];
-  atomicAdd(&bins[T % 4], 1);  // atomic_on_unwritten
+  y[T] = atomicAdd(&bins[T % 4], 1);  // atomic_on_unwritten
 }
 KERNEL(exit_leaves_tile_unloaded) {
   __shared__ float tile[64];

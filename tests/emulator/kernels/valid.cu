@@ -7,7 +7,7 @@
 #include <cuda_pipeline.h>
 #include <cuda_runtime.h>
 #include <float.h>
-#include <math.h>
+#include <cmath>
 #include <stdint.h>
 #include <stdio.h>
 #define KERNEL(name) __global__ void name(float* y, const float* x)
@@ -76,6 +76,24 @@ KERNEL(early_exit) {
   assert(tile[39 - T] == 39 - T);
 }
 
+KERNEL(spare_threads_read_unwritten) {
+  __shared__ float tile[N];
+  if (T < 40) tile[T] = x[T];
+  __syncthreads();
+  float twice = 2 * tile[T];
+  if (T < 40) y[blockIdx.x * N + T] += twice;
+}
+
+KERNEL(idle_threads_add_zero) {
+  __shared__ float sums[N];
+  sums[T] = x[T];
+  for (int step = 32; step; step /= 2) {
+    __syncthreads();
+    sums[T] += T < step ? sums[T + step] : 0;
+  }
+  if (T == 0) assert(sums[0] == 2016);
+}
+
 __device__ const float PRIMES[] = {2, 3, 5, 7};
 __constant__ int TABLE[2][2] = {{1, 2}, {3, 4}}, ONE = 1;
 __device__ const int SIZE = 4;
@@ -136,6 +154,20 @@ KERNEL(compare_and_swap_loop) {
   assert(highest == 63);
 }
 
+KERNEL(look_before_atomic) {
+  int* values = (int*)y + 1;
+  values[blockIdx.x * N + T] = T;
+  if (values[blockIdx.x * N + T] > *(int*)y) atomicMax((int*)y, values[blockIdx.x * N + T]);
+}
+
+struct Padded { char tag; double value; };
+KERNEL(padding_is_never_written) {
+  __shared__ Padded items[N];
+  items[T].tag = 1, items[T].value = 2;
+  Padded item = items[T];
+  assert(item.tag + item.value == 3);
+}
+
 KERNEL(last_block_sums) {
   __shared__ bool is_last;
   if (T == 0) {
@@ -164,6 +196,7 @@ KERNEL(wait_for_a_later_warp) {
   else if (T == 0) while (!flag) {}
   if (T == 33) atomicExch(&other_flag, 1);
   else if (T == 1) while (!atomicAdd(&other_flag, 0)) {}
+  if (T == 32) atomicAdd(y, flag);
 }
 
 KERNEL(warp_operations) {
@@ -236,7 +269,29 @@ KERNEL(language_and_library) {
   }
   assert(count == 13 && ceil(7 / 2.f) == 4 && ceil(1.0 * 7 / 2) == 4 && min(3u, 4) == 3 && max(1.f, 2.0) == 2);
   assert(fmaxf(NAN, 1) == 1 && isinf(-INFINITY) && rsqrtf(4) == 0.5f && __float2int_rn(1e20f * x[1]) == INT_MAX);
+  assert(ceil(count / 4) == 3 && pow(x[3], 2.0) == 9 && fmax(x[1], 0) == 1 && std::sqrt(count + 3) == 4);
   assert(__popc(7) == 3 && __clz(0) == 32 && __ffs(8) == 4 && __brev(1) == 1u << 31 && __ldg(x + 5) == 5);
+}
+
+template <class Inner> struct Box { Inner inner; };
+KERNEL(shifts_and_rounding) {
+  int width = x[32], negative = -8;
+  Box<Box<char>> box = {{1 << (4 >> 1)}};
+  negative >>= width + 1;
+  assert((1u << width) - 1 == FULL && FULL >> width == 0 && 1ull << width > FULL && negative == -1);
+  assert(box.inner.inner < width >> box.inner.inner - 2);
+  assert(__fadd_ru(x[1], 1e-10f) > 1 && __fadd_rz(x[1], 1e-10f) == 1 && __fdiv_rd(x[1], 3) < __fdiv_ru(x[1], 3));
+}
+
+KERNEL(casts_saturate) {
+  constexpr int two = (int)2.5f;
+  assert((int)(x[1] * 3e9f) == INT_MAX && static_cast<unsigned>(-x[3]) == 0 && -(long long)x[two] == -2);
+  assert((size_t)x % sizeof(int) == 0 && (int)half(INFINITY) == INT_MAX && (unsigned)-two == 0xfffffffe);
+}
+
+KERNEL(cast_out_of_range) {
+  int implicit = x[1] * 3e9f;
+  y[blockIdx.x * N + T] = implicit != 0;
 }
 
 KERNEL(inline_ptx) {

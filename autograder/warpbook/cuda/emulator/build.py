@@ -1,12 +1,13 @@
 """Builds a source into programs that run one launch: a checked one, and an optimised one when it is first needed."""
 
+import contextlib
 import platform
 import shutil
 import sys
 from pathlib import Path
 
 from warpbook.cuda import cache, diagnostics, toolchain
-from warpbook.cuda.emulator import assembly, rewrite
+from warpbook.cuda.emulator import assembly, casts, copies, rewrite, shifts, watches
 from warpbook.cuda.interface import Source
 from warpbook.cuda.listing import HEADERS, list_source
 from warpbook.cuda.options import read_options
@@ -20,11 +21,12 @@ CHECKED, FAST = "checked", "fast"
 _RUNTIME = Path(__file__).parent / "runtime"
 _INCLUDES = ("-iquote", str(EMULATOR_HEADERS), "-iquote", str(HEADERS))
 _CUDA_FLAGS = (
-    *("-w", "-nostdinc", "-undef", "-fno-exceptions", "-fno-rtti", "-fno-threadsafe-statics", "-fno-math-errno"),
+    *("-nostdinc", "-undef", "-fno-exceptions", "-fno-rtti", "-fno-threadsafe-statics", "-fno-math-errno"),
     *("-fsigned-char", "-fwrapv", "-Wno-narrowing"),  # as NVRTC has them
     "-fno-strict-aliasing",  # CUDA code puns types freely
     "-ffp-contract=off",  # the same rounding on x86-64 and arm64, checked or not
 )
+_GPU_ARITHMETIC = (shifts.clamp, casts.saturate)  # the passes that change results, so that every build has them
 _CPP_WARNINGS = ("-Werror=return-type", "-Wuninitialized")
 
 
@@ -37,35 +39,39 @@ def prepare() -> None:
 def _runtime(compiler: Compiler, name: str) -> Path:
     def fill(folder: Path) -> None:
         flags = ["-std=c++17", "-O2", "-fPIE", "-w", "-ffp-contract=off", "-fno-strict-aliasing", *_INCLUDES]
-        flags += ["-fcf-protection=none"] * (platform.machine() == "x86_64")  # a shadow stack cannot follow a fiber
+        flags.append("-fcf-protection=none")  # a shadow stack cannot follow a fiber
         flags += ["-fno-exceptions", "-fno-rtti", "-fno-threadsafe-statics"] * (name == "device")
         finished = toolchain.run(
             [*compiler.command, *flags, "-c", str(_RUNTIME / f"{name}.cpp"), "-o", "runtime.o"], folder
         )
         if finished.status:
             raise MachineError(
-                f"{compiler.path} cannot build the emulator. Check that its C and C++ libraries' headers are installed, "
-                f"or set CXX to another compiler. It said:\n{finished.log[:1000]}"
+                f"{compiler.path} cannot build the emulator. Check that the C and C++ libraries' headers are "
+                f"installed, or set CXX to another compiler. It said:\n{finished.log[:1000]}"
             )
 
     return cache.cached("runtime", (name, runtime_version(), compiler, platform.machine()), fill) / "runtime.o"
 
 
-def build_cuda(unit: Unit, folder: Path) -> None:
-    plain = rewrite.translate(unit) + _entry_table(unit)
-    (folder / f"{FAST}.cpp").write_text(plain, encoding="utf-8")
-    is_gcc = toolchain.find_compiler().kind == "gcc"
-    # What the checker adds does not fit all code: a goto cannot jump past a watch, say. Then it does with less.
-    attempts = dict.fromkeys([(True, is_gcc), (False, is_gcc), (False, False)])
-    for watched, expose_copies in attempts:
-        text = rewrite.translate(unit, watched, expose_copies) + _entry_table(unit)
-        (folder / f"{CHECKED}.cpp").write_text(text, encoding="utf-8")
-        try:
-            _build(unit.source, folder, CHECKED)
-            return
-        except CompileError:
-            if not (watched or expose_copies):
-                raise
+def build_cuda(unit: Unit, folder: Path) -> bool:
+    """Returns whether the source can be optimised: not if a function may end without its return, as a GPU allows."""
+
+    def attempt(passes: list[rewrite.Pass]) -> bool:
+        for name, chosen in ((CHECKED, passes), (FAST, [each for each in passes if each in _GPU_ARITHMETIC])):
+            (folder / f"{name}.cpp").write_text(rewrite.translate(unit, chosen) + _entry_table(unit), encoding="utf-8")
+        return "-Wreturn-type" not in _build(unit.source, folder, CHECKED)
+
+    passes: list[rewrite.Pass] = [watches.watch, *_GPU_ARITHMETIC]
+    if toolchain.find_compiler().kind == "gcc":
+        passes += [copies.expose_arguments, copies.expose_results]
+    with contextlib.suppress(CompileError):
+        return attempt(passes)
+    # Either the source does not compile, or a pass does not fit it: a goto cannot jump past a watch, say.
+    attempt([])
+    for left_out in passes:
+        with contextlib.suppress(CompileError):
+            return attempt([each for each in passes if each is not left_out])
+    return attempt([])
 
 
 def build_cpp(unit: Unit, folder: Path) -> tuple[str, ...]:
@@ -94,18 +100,21 @@ def fast_program(source: Source, checked_folder: Path) -> Path:
 
 
 def _entry_table(unit: Unit) -> str:
-    bounds = {
-        function.name: function.max_threads
-        for function in unit.outline.functions
-        if function.max_threads and not function.is_template and "::" not in function.name
-    }
-    rows = "".join(f"::emu::entry<{name}>({bounds.get(name, 0)}),\n" for name in unit.entries)
+    # Only the text of a plain function outside any namespace means the same here, at the end of the source.
+    plain = {each.name: each for each in unit.outline.functions if not each.is_template and "::" not in each.name}
+    rows = ""
+    for name in unit.entries:
+        if function := plain.get(name):
+            prototype = f"void({', '.join(declaration for _, declaration in function.parameters)})"
+            rows += f"::emu::entry<::emu::Overload<{prototype}>::of(::{name})>({function.max_threads or 0}),\n"
+        else:
+            rows += f"::emu::entry<{name}>(),\n"
     table = f"static constexpr ::emu::Entry emu_entries[] = {{\n{rows}{{}}}};\n"
     return f'#line 1 "{diagnostics.NAMES_FILE}"\n{table}const ::emu::Entry* const emu::entries = emu_entries;\n'
 
 
 def _instrumentation(compiler: Compiler, is_cuda: bool) -> list[str]:
-    checks = "thread,integer-divide-by-zero" + ",alignment" * is_cuda
+    checks = "thread,integer-divide-by-zero" + ",alignment,float-cast-overflow" * is_cuda
     if compiler.kind == "gcc":
         return [f"-fsanitize={checks}", "--param=tsan-distinguish-volatile=1"]
     # Without the first, `x[i] += 1` would hide its load.
@@ -139,6 +148,10 @@ def _build(source: Source, folder: Path, name: str) -> str:
         libraries = ["-pthread", *(option for option in options.others if option == "-fopenmp")]
     if is_cuda and (compiler.kind == "clang" or compiler.major >= 12):
         flags.append("-ftrivial-auto-var-init=pattern")  # a sum that was never set to 0 is wrong on every run
+    if is_cuda and compiler.kind == "clang":
+        flags += ["-fno-strict-float-cast-overflow", "-fno-strict-return"]  # as a GPU does
+    if is_cuda and compiler.kind == "gcc" and compiler.major >= 13:
+        flags.append("-fno-unreachable-traps")
     instrumentation = _instrumentation(compiler, is_cuda) if name == CHECKED else []
     if name == CHECKED:
         flags = [flag for flag in flags if "native" not in flag]

@@ -9,18 +9,16 @@ import re
 from warpbook.cuda.declarators import BUILT_IN, declarators, parameter_name
 from warpbook.cuda.emulator.edits import Edits, simple_statement, statements
 from warpbook.cuda.listing import FILE
-from warpbook.cuda.tokens import Tokens, is_name
+from warpbook.cuda.tokens import Tokens, is_name, word_set
 
-_SCALAR = re.compile(r"u?int\d*(_t)?|size_t|ptrdiff_t|ushort")
-_NOT_ASSIGNMENTS = frozenset("return using typedef auto struct union class enum namespace static_assert goto".split())
+_SCALAR = re.compile(r"u?int(\d+_t)?|size_t|ptrdiff_t|ushort")
+_NOT_ASSIGNMENTS = word_set("return using typedef auto struct union class enum namespace static_assert goto")
 
 
-def expose(tokens: Tokens, edits: Edits) -> None:
-    found = statements(tokens)
-    for start, constant in found.items():
+def expose_results(tokens: Tokens, edits: Edits) -> None:
+    for start, constant in statements(tokens).items():
         if not constant:
             _expose_result(tokens, _past_conditions(tokens, start), edits)
-    _expose_arguments(tokens, found, edits)
 
 
 def _past_conditions(tokens: Tokens, index: int) -> int:
@@ -73,9 +71,9 @@ def _declares(texts: list[str]) -> bool:
     return names > 1
 
 
-def _expose_arguments(tokens: Tokens, found: dict[int, bool], edits: Edits) -> None:
+def expose_arguments(tokens: Tokens, edits: Edits) -> None:
     """A function takes each struct by reference, and makes the copy itself."""
-    bodies, only_called = [], set(tokens.texts)
+    found, bodies, only_called = statements(tokens), [], set(tokens.texts)
     head = index = 0
     while index < len(tokens.texts):  # over everything but the bodies of functions
         text = tokens.texts[index]

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from warpbook.cuda.tokens import Tokens
+from warpbook.cuda.tokens import Tokens, is_name
 
 LONGEST_STATEMENT = 500  # in tokens outside brackets. A longer one is left as it is, which keeps reading linear
 
@@ -49,11 +49,13 @@ def statements(tokens: Tokens) -> dict[int, bool]:
 
 
 def simple_statement(tokens: Tokens, start: int) -> list[int]:
-    """The tokens outside brackets, up to and with the semicolon. None if a block comes first."""
+    """The tokens outside brackets, up to and with the semicolon. Empty if a block comes first."""
     found: list[int] = []
     for index in tokens.level(start, len(tokens.texts)):
         text = tokens.texts[index]
         if text == "}" or len(found) > LONGEST_STATEMENT or (text == "{" and not found):
+            break
+        if text == "{" and is_name(tokens.at(tokens.after(index))):
             break
         found.append(index)
         if text == ";":

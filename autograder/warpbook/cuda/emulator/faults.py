@@ -1,4 +1,4 @@
-"""Words for what a launch did wrong, and for what only deserves a warning."""
+"""Words for what a launch did wrong."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -68,7 +68,7 @@ _PLAIN: dict[str, tuple[FaultKind, str, str]] = {
     "wild": (
         "crash",
         "{who} uses an address that belongs to no array.",
-        "Look for a pointer that is null, was never set or is misaligned for its type, and at the indices of local arrays.",
+        "Look for a pointer that is null, unset or misaligned for its type, and at the indices of local arrays.",
     ),
     "exception": ("crash", "{who} throws {name} ({text}), and nothing catches it.", ""),
     "abort": (
@@ -123,7 +123,10 @@ def _xyz(index: int, shape: Dim3) -> str:
 
 
 def find_fault(outcome: Outcome, scene: Scene) -> KernelFault | None:
-    """Of all that the program found, the likeliest cause of the rest."""
+    """Of all that the program found, the likeliest cause of the rest.
+
+    A read of unwritten memory is no fault by itself: that takes a look at whether the results depend on it.
+    """
     last = next((record for record in outcome.records if record["is"] in (*_PLAIN, *_ABOUT_AN_ARRAY)), None)
     looks = {record["line"] for record in outcome.all("look")}
     races = outcome.all("race") + [
@@ -139,16 +142,23 @@ def find_fault(outcome: Outcome, scene: Scene) -> KernelFault | None:
         last["is"] in ("barriers_differ", "warp_deadlock")
         or (last["is"] == "outside" and scene.view(last).space == "shared")
     )
-    if last and (is_cause or not (shared_races or unwritten)) and not (races and last["is"] == "timeout"):
+    # An unwritten value can become a wild index too, but only in the block that read it.
+    is_suspect = bool(unwritten and last and last.get("block") == unwritten["block"] and not _is_plain_overrun(last))
+    if last and (is_cause or not (shared_races or is_suspect)) and not (races and last["is"] == "timeout"):
         return _array_fault(last, scene) if last["is"] in _ABOUT_AN_ARRAY else _plain_fault(last, outcome, scene)
-    if shared_races or (races and not unwritten):
+    if shared_races or (races and not is_suspect):
         return _race((shared_races or races)[0], scene)
-    if unwritten:
-        return _unwritten(unwritten, outcome, scene)
+    if is_suspect:
+        return unwritten_fault(outcome, scene)
     if outcome.first("done") is None:
         happened = f"it ended the program that ran it (status {outcome.status})."
         return scene.fault("crash", 0, happened, "Look for a call of exit(), or a write through a wild pointer.")
     return None
+
+
+def _is_plain_overrun(record: Record) -> bool:
+    """Unwritten memory holds -1, so an index that came from it is not a little too large."""
+    return bool(record["is"] == "outside" and 0 <= record["offset"] < 1 << 31)
 
 
 def _plain_fault(record: Record, outcome: Outcome, scene: Scene) -> KernelFault:
@@ -229,7 +239,8 @@ def _race(record: Record, scene: Scene) -> KernelFault:
     return scene.fault("race", record["line"], f"{start} {other}{ending}", advice)
 
 
-def _unwritten(record: Record, outcome: Outcome, scene: Scene) -> KernelFault:
+def unwritten_fault(outcome: Outcome, scene: Scene) -> KernelFault:
+    record = outcome.all("unwritten")[0]
     element = scene.view(record).element(record["offset"])
     happened = f"{scene.thread(record)} {_VERBS[record['op']]} {element}, which no thread of its block has written."
     advice = "Shared memory starts with no value. Write every element that is read, with 0 where the data runs out."
@@ -239,36 +250,3 @@ def _unwritten(record: Record, outcome: Outcome, scene: Scene) -> KernelFault:
             f"{scene.listing.place(exited['line'])}: a thread with no output must still load its share of a tile."
         )
     return scene.fault("uninitialized", record["line"], happened, advice)
-
-
-def find_warnings(outcome: Outcome, scene: Scene) -> list[str]:
-    def warning(record: Record, happened: str, advice: str) -> str:
-        return scene.say("warning", record["line"], f"{scene.thread(record)} {happened}", advice)
-
-    found = [
-        warning(
-            record,
-            "has returned, and never reaches this __syncthreads().",
-            "GPUs accept that, but it is safer to keep every thread to the last barrier and guard only its accesses.",
-        )
-        for record in outcome.all("early_exit")
-    ]
-    found += [
-        warning(
-            record,
-            f"shuffles from lane {record['lane']}, which has returned or does not exist.",
-            "The value is undefined, and here it is NaN or -1. Keep whole warps running, with a neutral value.",
-        )
-        for record in outcome.all("absent_lane")
-    ]
-    found += [
-        warning(
-            record,
-            f"counts on its warp running in lockstep to share the volatile {scene.view(record).name}.",
-            "GPUs no longer promise that. Put __syncwarp() between the steps, or use __shfl_down_sync.",
-        )
-        for record in outcome.all("lockstep")
-    ]
-    if outcome.first("shadow_full"):
-        found.append(f"warning in {scene.kernel}: it uses so much memory that only a part was checked for races.")
-    return found

@@ -33,7 +33,7 @@ class Pointer:
 def scratch_file() -> IO[bytes]:
     """A file with no name, in memory where the system has such files."""
     with contextlib.suppress(AttributeError, OSError):
-        return open(os.memfd_create("warpbook"), "r+b", buffering=0)
+        return os.fdopen(os.memfd_create("warpbook"), "r+b", buffering=0)
     return tempfile.TemporaryFile(buffering=0)
 
 

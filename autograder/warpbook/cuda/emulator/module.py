@@ -8,10 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from warpbook.cuda import compiler
-from warpbook.cuda.emulator import build, counts, faults, process
+from warpbook.cuda.emulator import build, faults
 from warpbook.cuda.emulator.arrays import View, Views
+from warpbook.cuda.emulator.launch import Launch, call_function, run_kernel
 from warpbook.cuda.emulator.memory import Bytes, Pointer, allocate
-from warpbook.cuda.emulator.process import Job, Mode, Outcome, Region
+from warpbook.cuda.emulator.process import Job, Mode, Region
 from warpbook.cuda.interface import Dim3, Signature, Source
 from warpbook.cuda.listing import list_source
 from warpbook.cuda.report import Checking, Report
@@ -81,39 +82,11 @@ class Module:
             fenced=self._compiled.fenced,
         )
 
-        def scene(outcome: Outcome) -> faults.Scene:
-            known = Views(views, outcome.all("array"))
-            return faults.Scene(
-                name, grid, block, shared_bytes, seconds, self._listing, known, self.source.language == "cuda"
-            )
-
-        def run(job: Job, placements: list[process.Placement]) -> Outcome:
-            outcome = process.run_job(self._program(job.mode), job, placements)
-            if not outcome.first("over_budget") and (fault := faults.find_fault(outcome, scene(outcome))):
-                raise fault
-            return outcome
-
-        if self.source.language == "c++":
-            # A call cannot change builds midway. So a long one is abandoned, with its copies, and made again.
-            for mode in (job.mode, Mode.UNCHECKED):
-                with process.placed(regions, copy_all=mode == Mode.SAMPLED) as placements:
-                    outcome = run(replace(job, mode=mode), placements)
-                    if done := outcome.first("done"):
-                        process.copy_back(placements)
-                        break
-            returned = None
-            if signature.returns and done:
-                returned = np.frombuffer(bytes.fromhex(done["result"]), signature.returns)[0].item()
-            checked = int(mode != Mode.UNCHECKED)
-            return Report(kernel=name, blocks=1, checked_blocks=checked, printed=outcome.printed, returned=returned)
-
-        with process.placed(regions) as placements:
-            outcomes = [run(job, placements)]
-            if sample := outcomes[0].all("done")[0].get("sample"):
-                rest = replace(job, mode=Mode.UNCHECKED, trace_limit=0, blocks_done=tuple(sorted(sample)))
-                outcomes.append(run(rest, placements))
-            process.copy_back(placements)
-        return _report(job, outcomes, scene(outcomes[0]), signature)
+        scene = faults.Scene(
+            name, grid, block, shared_bytes, seconds, self._listing, Views(views, []), self.source.language == "cuda"
+        )
+        launch = Launch(job, signature, regions, views, scene, self._program)
+        return run_kernel(launch, self._compiled.uses_shared) if scene.is_cuda else call_function(launch)
 
     def _signature(self, name: str, grid: Dim3, block: Dim3, args: Sequence[Argument]) -> Signature:
         """Callers validate a launch, in better words. This only keeps a mistake of theirs from the runtime."""
@@ -126,7 +99,7 @@ class Module:
 
     def _program(self, mode: Mode) -> Path:
         _, folder = compiler.compile_source(self.source)  # built again, if the cache has been emptied
-        if mode == Mode.UNCHECKED and not self._compiled.needs_hooks:
+        if mode == Mode.UNCHECKED and not self._compiled.always_checked_build:
             return build.fast_program(self.source, folder)
         return folder / build.CHECKED
 
@@ -152,26 +125,3 @@ def _lay_out(
         views.append(View(name, index, value.offset, tuple(value.shape), itemsize, is_argument=True))
         arguments.append((index, value.offset.to_bytes(8, "little", signed=True)))
     return regions, views, tuple(arguments)
-
-
-def _report(job: Job, outcomes: list[Outcome], scene: faults.Scene, signature: Signature) -> Report:
-    first, blocks = outcomes[0], math.prod(job.grid)
-    sample = first.all("done")[0].get("sample")
-    total, by_line, by_array = counts.read_counts(first, scene)
-    prints = sorted((record for outcome in outcomes for record in outcome.all("printed")), key=lambda r: r["block"])
-    warnings = faults.find_warnings(first, scene)
-    if any(record["cut"] for record in prints):
-        warnings.append(f"warning in {scene.kernel}: it printed more than 1 MB, and the rest was dropped.")
-    pointers = {index: each.name for index, each in enumerate(signature.parameters) if each.pointer}
-    return Report(
-        kernel=scene.kernel,
-        blocks=blocks,
-        checked_blocks=0 if job.mode == Mode.UNCHECKED else len(sample) if sample else blocks,
-        counts=total,
-        by_line=by_line,
-        by_array=by_array,
-        by_argument={index: by_array[name] for index, name in pointers.items() if name in by_array},
-        warnings=tuple(warnings),
-        printed="".join(process.text_of(record, "text") for record in prints),
-        trace=counts.read_trace(first, scene) if job.trace_limit else None,
-    )

@@ -1,6 +1,7 @@
 """Runs a built program, and reads the records that it writes. runtime/job.h reads what is written here."""
 
 import contextlib
+import hashlib
 import json
 import os
 import signal
@@ -51,6 +52,7 @@ class Job:
     trace_limit: int = 0
     trace_block: int = -1
     trace_warp: int = -1
+    poison: int = 0xFF  # each byte of unwritten shared memory. As a float it is NaN
     fenced: bool = False
     blocks_done: tuple[int, ...] = ()
 
@@ -80,13 +82,13 @@ def text_of(record: Record, key: str) -> str:
 
 
 @contextlib.contextmanager
-def placed(regions: Sequence[Region], copy_all: bool = False) -> Iterator[list[Placement]]:
-    """Puts each region in a file that a program can map."""
+def placed(regions: Sequence[Region], undoable: bool = False) -> Iterator[list[Placement]]:
+    """Puts each region in a file that a program can map. If `undoable`, only `copy_back` changes a writable one."""
     with scratch_file() as exchange:
         placements, end = [], 0
         try:
             for region in regions:
-                if not copy_all and (file := shared_file(region.memory)):
+                if not (undoable and region.writable) and (file := shared_file(region.memory)):
                     placements.append(Placement(region, file, 0))
                     continue
                 placements.append(Placement(region, exchange, end))
@@ -112,8 +114,27 @@ def copy_back(placements: Sequence[Placement]) -> None:
                 )
 
 
+def digest(placements: Sequence[Placement]) -> bytes:
+    """Of the writable regions, as a program left them."""
+    hasher = hashlib.blake2b()
+    for placement in placements:
+        end = placement.offset + placement.region.memory.nbytes * placement.region.writable
+        for start in range(placement.offset, end, 1 << 24):
+            hasher.update(os.pread(placement.file.fileno(), min(1 << 24, end - start), start))
+    return hasher.digest()
+
+
 def run_job(program: Path, job: Job, placements: Sequence[Placement]) -> Outcome:
-    numbers = [job.budget, job.trace_limit, job.trace_block, job.trace_warp, job.fenced, job.entry, job.shared_bytes]
+    numbers = [
+        job.budget,
+        job.trace_limit,
+        job.trace_block,
+        job.trace_warp,
+        job.poison,
+        job.fenced,
+        job.entry,
+        job.shared_bytes,
+    ]
     numbers += [*job.grid, *job.block, len(placements)]
     for placement in placements:
         region, symbol = placement.region, placement.region.symbol.encode()

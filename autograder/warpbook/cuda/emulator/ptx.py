@@ -113,7 +113,7 @@ def _statement(statement: str, number: int, registers: dict[str, str]) -> str:
         raise NotEmulated(f"the PTX statement {statement[:80]!r}")
     negated, predicate, opcode, rest = match.groups()
     if opcode.startswith(".reg"):
-        declared = []
+        declared: list[str] = []
         for name in re.findall(r"(?<![.\w])[%\w$]+", rest):
             registers[name] = f"emu_{'predicate' if '.pred' in statement else 'register'}{number}_{len(declared)}"
             declared.append(f"{_P}Bits {registers[name]} = 0;")

@@ -1,13 +1,17 @@
 """Turns preprocessed CUDA into C++: the few things that a header cannot do. Every token keeps its line."""
 
+from collections.abc import Callable, Sequence
+
 from warpbook.cuda.declarators import declarators
-from warpbook.cuda.emulator import copies, ptx, watches
+from warpbook.cuda.emulator import ptx
 from warpbook.cuda.emulator.edits import Edits, statements
 from warpbook.cuda.listing import FILE
 from warpbook.cuda.outline import SPACES
 from warpbook.cuda.preprocess import Unit
 from warpbook.cuda.tokens import Tokens
 from warpbook.errors import NotEmulated
+
+Pass = Callable[[Tokens, Edits], None]
 
 # The emulator's own header for each of the toolkit's.
 HEADERS = {
@@ -23,6 +27,8 @@ HEADERS = {
     "vector_functions.h": "device.h",
 }
 _ASM = ("asm", "__asm__", "__asm")
+# With __restrict__, a C++ compiler may keep a value across a barrier while another thread changes it.
+_DROPPED = ("__global__", "__restrict__", "__restrict", *SPACES)
 _TUNING = ("__launch_bounds__", "__maxnreg__")
 
 
@@ -35,13 +41,11 @@ def uses_volatile(tokens: Tokens) -> bool:
     return any(text == "volatile" and tokens.at(index - 1) not in _ASM for index, text in enumerate(tokens.texts))
 
 
-def translate(unit: Unit, watched: bool = False, expose_copies: bool = False) -> str:
-    """The options are for a checked build: watches.py and copies.py tell what they add."""
+def translate(unit: Unit, passes: Sequence[Pass]) -> str:
+    """With the edits that any build needs, and those of some further passes."""
     tokens, edits = unit.tokens, _edit(unit)
-    if watched:
-        watches.watch(tokens, edits)
-    if expose_copies:
-        copies.expose(tokens, edits)
+    for edit in passes:
+        edit(tokens, edits)
     headers = ["device.h", *(HEADERS[name] for name in unit.toolkit_headers if name in HEADERS)]
     headers += ["ptx.h"] * any(text in _ASM for text in tokens.texts)
     parts = [f'#include "{name}"\n' for name in dict.fromkeys(headers)]
@@ -67,8 +71,12 @@ def _edit(unit: Unit) -> Edits:
         )
     done = 0  # statements that have been rewritten end here
     for index, text in enumerate(tokens.texts):
-        if text == "__global__" or text in SPACES:
+        if text in _DROPPED:
             edits.replaced[index] = ""
+        elif (
+            text == '"C"' and tokens.at(index - 1) == "extern"
+        ):  # or a kernel named `write` would replace the C library's
+            edits.replaced[index] = '"C++"'
         elif text in _TUNING and tokens.at(index + 1) == "(":
             edits.replaced[index] = ""
             if index >= done:

@@ -2,11 +2,11 @@
 
 from warpbook.cuda.declarators import ATTRIBUTES, declarators
 from warpbook.cuda.emulator.edits import Edits, simple_statement, statements
-from warpbook.cuda.tokens import Tokens, is_name
+from warpbook.cuda.tokens import Tokens, is_name, word_set
 
-_NOT_LOCAL_ARRAYS = frozenset(
-    "return else do case default goto delete new if for while switch typedef using extern constexpr __shared__ "
-    "__device__ __constant__ struct union class enum template namespace operator".split()
+_NOT_LOCAL_ARRAYS = word_set(
+    "return else do case default goto delete new if for while switch typedef using static extern constexpr __shared__ "
+    "__device__ __constant__ struct union class enum template namespace operator"
 )
 
 
@@ -56,6 +56,8 @@ def _declares(tokens: Tokens, level: list[int]) -> bool:
         text = tokens.texts[index]
         angles += (text == "<") - (text == ">")
         if angles > 0 or text in (">", "::") or text in ATTRIBUTES or tokens.at(index - 1) in ATTRIBUTES:
+            continue
+        if text == "*" and names:  # as an expression, `a * b[4];` would do nothing
             continue
         if not is_name(text):
             return names >= 2 and angles == 0 and text in ("[", ",", "=")

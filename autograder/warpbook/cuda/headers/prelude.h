@@ -45,5 +45,6 @@
 #define M_SQRT2 1.41421356237309504880
 #define M_SQRT1_2 0.70710678118654752440
 
+namespace std {}
 typedef unsigned short ushort;
 typedef unsigned int uint;

@@ -55,6 +55,8 @@ int print(const char* format, ...);
 [[noreturn]] void fail_assertion(const char* condition, int line);
 [[noreturn]] void trap(int line);
 
+enum Rounding { TO_NEAREST, TO_ZERO, UPWARD, DOWNWARD };
+void set_rounding(Rounding direction);
 unsigned short to_half(double value);
 float from_half(unsigned short bits);
 unsigned short to_bfloat16(double value);

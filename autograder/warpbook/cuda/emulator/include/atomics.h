@@ -25,8 +25,10 @@ template <class T, class Change> T polling_atomic(T* pointer, Change change) {
 
 }  // namespace emu
 
-#define EMU_ATOMIC_AS(name, kind, result) \
-  template <class T> T name(T* pointer, const emu::Same<T>& given) { return emu::kind(pointer, [v = given](T old) -> T { return result; }); }
+#define EMU_ATOMIC_AS(name, kind, result)                                     \
+  template <class T, class V> T name(T* pointer, const V& given) {            \
+    return emu::kind(pointer, [v = T(given)](T old) -> T { return result; }); \
+  }
 #define EMU_ATOMICS(scope)                                                                \
   EMU_ATOMIC_AS(atomicAdd##scope, polling_atomic, old + v)                                \
   EMU_ATOMIC_AS(atomicSub##scope, atomic, old - v)                                        \

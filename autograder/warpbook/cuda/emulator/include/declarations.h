@@ -27,6 +27,24 @@ template <class T> T& symbol(const char* name, T& initial, Space space) {
   return *(T*)declare_symbol(name, &initial, shape_of<T>, type_code<T>, space);
 }
 
+// See shifts.py.
+template <class T> struct Shifted { T value; };
+template <class T> struct ShiftCount { T count; };
+struct Shift {
+  template <class T> constexpr ShiftCount<T> operator=(T count) const { return {count}; }
+};
+template <class T> constexpr Shifted<T> operator<<(T value, Shift) { return {value}; }
+template <class T> constexpr Shifted<T> operator>>(T value, Shift) { return {value}; }
+template <class T, class N> constexpr auto operator<<(Shifted<T> a, N count) {
+  return (unsigned)count < 8 * sizeof(+a.value) ? a.value << count : 0;
+}
+template <class T, class N> constexpr auto operator>>(Shifted<T> a, N count) {
+  constexpr unsigned last = 8 * sizeof(+a.value) - 1;
+  return (unsigned)count <= last ? a.value >> count : a.value >> last >> 1;
+}
+template <class T, class N> constexpr T& operator<<=(T& a, ShiftCount<N> by) { return a = a << Shift() << by.count, a; }
+template <class T, class N> constexpr T& operator>>=(T& a, ShiftCount<N> by) { return a = a >> Shift() >> by.count, a; }
+
 template <class T> struct Local {
   alignas(64) char padded[MARGIN + sizeof(T) + MARGIN];
   Watch watch;

@@ -12,6 +12,7 @@ typedef long clock_t;
 #include "entry.h"
 #include "declarations.h"
 #include "arithmetic.h"
+#include "intrinsics.h"
 #include "atomics.h"
 #include "warp.h"
 
@@ -37,6 +38,6 @@ inline void* __cvta_global_to_generic(size_t address) { return (void*)address; }
 
 // Cache hints change no result.
 #define EMU_LOAD(name) template <class T> T name(const T* pointer) { return *pointer; }
-#define EMU_STORE(name) template <class T> void name(T* pointer, const emu::Same<T>& value) { *pointer = value; }
+#define EMU_STORE(name) template <class T, class V = T> void name(T* pointer, const V& value) { *pointer = value; }
 EMU_LOAD(__ldg) EMU_LOAD(__ldca) EMU_LOAD(__ldcg) EMU_LOAD(__ldcs) EMU_LOAD(__ldlu) EMU_LOAD(__ldcv)
 EMU_STORE(__stwb) EMU_STORE(__stcg) EMU_STORE(__stcs) EMU_STORE(__stwt)

@@ -35,6 +35,12 @@ template <auto function, class Type = decltype(signature_codes(function))> struc
   static constexpr Type codes = signature_codes(function);
 };
 
+// Picks a function by its parameters, since the C library may have another of its name.
+template <class Prototype> struct Overload;
+template <class... A> struct Overload<void(A...)> {
+  template <class R> static constexpr auto of(R (*function)(A...)) { return function; }
+};
+
 template <auto function> constexpr Entry entry(long max_threads = 0) {
   return Caller<function>::entry(function, max_threads);
 }

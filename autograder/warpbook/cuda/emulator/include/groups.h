@@ -30,16 +30,26 @@ template <unsigned Size, class Parent = void> struct thread_block_tile {
   unsigned meta_group_size() const { return (parent_size + Size - 1) / Size; }
 
   static void sync(EMU_LINE) { __syncwarp(mask(), line); }
-  template <class T> static T shfl(const T& value, int rank, EMU_LINE) { return __shfl_sync(mask(), value, rank, Size, line); }
-  template <class T> static T shfl_up(const T& value, int by, EMU_LINE) { return __shfl_up_sync(mask(), value, by, Size, line); }
-  template <class T> static T shfl_down(const T& value, int by, EMU_LINE) { return __shfl_down_sync(mask(), value, by, Size, line); }
-  template <class T> static T shfl_xor(const T& value, int by, EMU_LINE) { return __shfl_xor_sync(mask(), value, by, Size, line); }
+  template <class T> static T shfl(const T& value, int rank, EMU_LINE) {
+    return __shfl_sync(mask(), value, rank, Size, line);
+  }
+  template <class T> static T shfl_up(const T& value, int by, EMU_LINE) {
+    return __shfl_up_sync(mask(), value, by, Size, line);
+  }
+  template <class T> static T shfl_down(const T& value, int by, EMU_LINE) {
+    return __shfl_down_sync(mask(), value, by, Size, line);
+  }
+  template <class T> static T shfl_xor(const T& value, int by, EMU_LINE) {
+    return __shfl_xor_sync(mask(), value, by, Size, line);
+  }
   static int any(int vote, EMU_LINE) { return __any_sync(mask(), vote, line); }
   static int all(int vote, EMU_LINE) { return __all_sync(mask(), vote, line); }
   static unsigned ballot(int vote, EMU_LINE) { return __ballot_sync(mask(), vote, line) >> first_lane(); }
 };
 
-template <unsigned Size, class Parent> thread_block_tile<Size, Parent> tiled_partition(const Parent& parent) { return {parent.size()}; }
+template <unsigned Size, class Parent> thread_block_tile<Size, Parent> tiled_partition(const Parent& parent) {
+  return {parent.size()};
+}
 template <class Group> void sync(const Group& group, EMU_LINE) { group.sync(line); }
 
 #define EMU_COMBINER(name, result) \
@@ -48,7 +58,8 @@ EMU_COMBINER(plus, a + b) EMU_COMBINER(less, b < a ? b : a) EMU_COMBINER(greater
 EMU_COMBINER(bit_and, a & b) EMU_COMBINER(bit_or, a | b) EMU_COMBINER(bit_xor, a ^ b)
 
 template <class Tile, class T, class Combine> T reduce(const Tile& tile, T value, Combine combine, EMU_LINE) {
-  for (int distance = tile.size() / 2; distance; distance /= 2) value = combine(value, tile.shfl_xor(value, distance, line));
+  for (int distance = tile.size() / 2; distance; distance /= 2)
+    value = combine(value, tile.shfl_xor(value, distance, line));
   return value;
 }
 

@@ -42,12 +42,14 @@ struct bf16 : f16 {
 };
 
 template <class Format, int N> void unpack(float* values, const Bits (&registers)[N]) {
-  for (int i = 0; i < N * Format::packed; i++) values[i] = Format::unpack(registers[i / Format::packed], i % Format::packed);
+  for (int i = 0; i < N * Format::packed; i++)
+    values[i] = Format::unpack(registers[i / Format::packed], i % Format::packed);
 }
 
 template <int K, class D, class Operand, class C, int NA, int NB, int NC>
 Vector<Bits, 4> mma(const Bits (&a)[NA], const Bits (&b)[NB], const Bits (&c)[NC], EMU_LINE) {
-  static_assert(NA * Operand::packed == K / 2 && NB * Operand::packed == K / 4 && NC * C::packed == 4, "mma's operands");
+  static_assert(NA * Operand::packed == K / 2 && NB * Operand::packed == K / 4 && NC * C::packed == 4,
+                "mma's operands");
   float left[K / 2], right[K / 4], sums[4];
   unpack<Operand>(left, a), unpack<Operand>(right, b), unpack<C>(sums, c);
   multiply({16, 8, K, Operand::packed, left, right, sums}, line);

@@ -87,12 +87,18 @@ EMU_OF_PAIRS(EMU_TWO, EMU_NAMED(__lows2, 2), {p.x, q.x}) EMU_OF_PAIRS(EMU_TWO, E
     EMU_TWO p = a, q = b;                                                                    \
     return emu::count_half2(), EMU_TWO(each(p.x, q.x), each(p.y, q.y));                      \
   }
-#define EMU_FUSED_OP(one, two, result)                                                       \
-  inline EMU_ONE one(ONE a, ONE b, ONE c) { double x = (double)a * (double)b + (double)c; return emu::count_half(), result; } \
-  inline EMU_TWO two(TWO a, TWO b, TWO c) {                                                  \
-    auto each = [](double l, double r, double sum) { double x = l * r + sum; return result; }; \
-    EMU_TWO p = a, q = b, s = c;                                                             \
-    return emu::count_half2(), EMU_TWO(each(p.x, q.x, s.x), each(p.y, q.y, s.y));            \
+#define EMU_FUSED_OP(one, two, result)                                            \
+  inline EMU_ONE one(ONE a, ONE b, ONE c) {                                       \
+    double x = (double)a * (double)b + (double)c;                                 \
+    return emu::count_half(), result;                                             \
+  }                                                                               \
+  inline EMU_TWO two(TWO a, TWO b, TWO c) {                                       \
+    auto each = [](double l, double r, double sum) {                              \
+      double x = l * r + sum;                                                     \
+      return result;                                                              \
+    };                                                                            \
+    EMU_TWO p = a, q = b, s = c;                                                  \
+    return emu::count_half2(), EMU_TWO(each(p.x, q.x, s.x), each(p.y, q.y, s.y)); \
   }
 #define EMU_ARITHMETIC(name, pair_name, op)                                                  \
   EMU_BINARY_OP(name, pair_name, x op y) EMU_BINARY_OP(operator op, operator op, x op y)     \

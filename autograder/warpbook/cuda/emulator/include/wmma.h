@@ -39,7 +39,8 @@ template <class Use, int M, int N, int K, class T, class Layout = void> struct f
     int step = along_rows ? packed : 1, lane = emu::lane();
     for (int i = 0; i < num_elements; i += step) {
       int group = i / packed;
-      size_t row = group % (rows / 8) * 8 + lane / 4, column = (group / (rows / 8) * 4 + lane % 4) * packed + i % packed;
+      size_t row = group % (rows / 8) * 8 + lane / 4,
+             column = (group / (rows / 8) * 4 + lane % 4) * packed + i % packed;
       element_type* at = tile + (along_rows ? row * stride + column : column * stride + row);
 #ifdef EMU_CHECKED
       emu::announce_access(at, step * sizeof *tile, store ? emu::STORE : emu::LOAD, i);
@@ -52,7 +53,8 @@ template <class Use, int M, int N, int K, class T, class Layout = void> struct f
   }
 
   void to_floats(float* values) const {
-    for (int i = 0; i < num_elements; i++) values[i] = __is_same(T, precision::tf32) ? emu::cut_to_tf32(x[i]) : (float)x[i];
+    for (int i = 0; i < num_elements; i++)
+      values[i] = __is_same(T, precision::tf32) ? emu::cut_to_tf32(x[i]) : (float)x[i];
   }
 };
 
@@ -61,8 +63,8 @@ template <class F> void fill_fragment(F& f, const typename F::element_type& valu
   for (auto& element : f.x) element = each;
 }
 
-template <class F>
-void load_matrix_sync(F& f, const typename F::element_type* tile, unsigned stride, layout_t order = F::layout, EMU_LINE) {
+template <class F> void load_matrix_sync(F& f, const typename F::element_type* tile, unsigned stride,
+                                         layout_t order = F::layout, EMU_LINE) {
   f.template transfer<false>((typename F::element_type*)tile, stride, order, line);
 }
 
@@ -77,7 +79,8 @@ void mma_sync(D& d, const A& a, const B& b, const C& c, bool saturate = false, E
   a.to_floats(left), b.to_floats(right), c.to_floats(sums);
   emu::multiply({A::rows, B::rows, A::columns, A::packed, left, right, sums}, line);
   float largest = sizeof d.x[0] == 2 ? 65504.f : 3.402823466e+38f;
-  for (int i = 0; i < D::num_elements; i++) d.x[i] = !saturate ? sums[i] : isnan(sums[i]) ? 0 : max(-largest, min(sums[i], largest));
+  for (int i = 0; i < D::num_elements; i++)
+    d.x[i] = !saturate ? sums[i] : isnan(sums[i]) ? 0 : max(-largest, min(sums[i], largest));
 }
 
 }  // namespace nvcuda::wmma

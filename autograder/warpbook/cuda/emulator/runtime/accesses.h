@@ -31,7 +31,7 @@ __attribute__((noinline)) static void check_margins(char* pointer, long bytes, O
   }
 }
 
-static inline void on_private_access(char* pointer, long bytes, Op op, void* caller) {
+HOT void on_private_access(char* pointer, long bytes, Op op, void* caller) {
   if (!history->watches || (uintptr_t)(pointer - self->fiber->stack) >= (uintptr_t)(STACK_BYTES - bytes)) return;
   if ((unsigned char)pointer[0] == MARGIN_BYTE || (unsigned char)pointer[bytes - 1] == MARGIN_BYTE)
     check_margins(pointer, bytes, op, caller);
@@ -52,8 +52,8 @@ static void on_misaligned(char* pointer, long alignment, void* caller) {
 static bool reads_only(Op op) { return op == LOAD || op == VOLATILE_LOAD; }
 
 // `pieces` accesses of `bytes` each, side by side. `site` tells this place in the code from others.
-static inline void check_access(Region& region, char* pointer, int bytes, long pieces, Op op, uintptr_t site, int line,
-                                bool matrix_rows = false) {
+HOT void check_inline(Region& region, char* pointer, int bytes, long pieces, Op op, uintptr_t site, int line,
+                      bool matrix_rows) {
   long offset = pointer - region.base;
   bool load = reads_only(op);
   if (!holds(region, offset, bytes * pieces)) bad_access("outside", region, offset, bytes * pieces, op, line);
@@ -63,10 +63,11 @@ static inline void check_access(Region& region, char* pointer, int bytes, long p
 
   Op counted = load ? LOAD : op == ATOMIC ? ATOMIC : STORE;
   for (long i = 0; i < pieces; i++)
-    count_access(region, offset + i * bytes, bytes, counted, site ^ (uint64_t)(i * 4 + counted) << 40, line, matrix_rows);
+    count_access(region, offset + i * bytes, bytes, counted, site ^ (uint64_t)(i * 4 + counted) << 40, line,
+                 matrix_rows);
   if (!region.writable) return;
 
-  Access now = {clock_now, (uint64_t)line, (uint64_t)self->id, (uint64_t)op};
+  Access now = access_now(op, line);
   if (!load) {
     settle_store();
     pending_store = {&region, offset, bytes, (int)pieces, now};
@@ -76,21 +77,34 @@ static inline void check_access(Region& region, char* pointer, int bytes, long p
   if (pending_store.region == &region && offset < pending_store.offset + pending_store.bytes * pending_store.pieces &&
       pending_store.offset < offset + bytes * pieces)
     settle_store();
-  history->last_load = pointer, history->last_load_line = line;
-  for (long i = 0; i < pieces; i++) check_load(region, offset + i * bytes, bytes, now);
+  bool written = false;  // in any part: a struct's padding, or the end of a vector, may never be used
+  for (long i = 0; i < pieces; i++) written |= check_load(region, offset + i * bytes, bytes, now);
+  if (!written) unwritten(region, offset, now);
+}
+
+__attribute__((noinline)) static void check_access(Region& region, char* pointer, int bytes, long pieces, Op op,
+                                                   uintptr_t site, int line, bool matrix_rows = false) {
+  check_inline(region, pointer, bytes, pieces, op, site, line, matrix_rows);
 }
 
 static void listen() { history->listened = block_listened = true; }
 
-static inline void on_access(char* pointer, int bytes, Op op, void* caller) {
-  Region* region = region_at(pointer);
-  if (!region) return on_private_access(pointer, bytes, op, caller);
+template <int bytes, Op op>
+__attribute__((noinline)) static void on_region_access(Region* region, char* pointer, void* caller) {
   // Old warp-synchronous code counts on volatile accesses being made in lockstep, so they are, checked or not.
   if ((op == VOLATILE_LOAD || op == VOLATILE_STORE) && self->fiber) keep_step((uintptr_t)caller), listen();
   if (!checking) return;
   // A pair of doubles comes here too, and needs only 8 bytes of alignment. on_misaligned has seen to a float4.
-  if (bytes == 16 && (uintptr_t)pointer % 16) check_access(*region, pointer, 8, 2, op, (uintptr_t)caller, user_line(caller));
+  if (bytes == 16 && (uintptr_t)pointer % 16)
+    check_access(*region, pointer, 8, 2, op, (uintptr_t)caller, user_line(caller));
+  else if (op == LOAD && bytes >= 4)
+    check_inline(*region, pointer, bytes, 1, op, (uintptr_t)caller, user_line(caller), false);
   else check_access(*region, pointer, bytes, 1, op, (uintptr_t)caller, user_line(caller));
+}
+
+template <int bytes, Op op> HOT void on_access(char* pointer, void* caller) {
+  if (Region* region = region_at(pointer)) on_region_access<bytes, op>(region, pointer, caller);
+  else on_private_access(pointer, bytes, op, caller);
 }
 
 static void on_range(char* pointer, long bytes, Op op, void* caller) {
@@ -118,13 +132,8 @@ void begin_atomic(const volatile void* pointer, int bytes) {
   if (!region) begin_fault("private_atomic", line), end_last_record();
   if (!(checking_after_atomic = checking)) return;
   settle_store(), listen();
-  if (history->last_load == pointer && first_time("look", history->last_load_line))
-    begin_record("look"), field("line", history->last_load_line), end_record();
   check_access(*region, (char*)pointer, bytes, 1, ATOMIC, 0, line);
-  if (region->space == SHARED)
-    each_cell(*region, pending_store.offset, bytes, [&](Cell& cell, long at, int) {
-      if (cell.store.clock < block_clock) unwritten(*region, at, pending_store.access);
-    });
+  if (region->writable) check_before_atomic(*region, pending_store.offset, bytes, pending_store.access);
   checking = false;
 }
 
@@ -169,7 +178,7 @@ void await_copies(int groups_left) {
       continue;
     }
     Region& region = *region_at(copy.to);
-    Access landed = {clock_now, (uint64_t)copy.line, (uint64_t)self->id, STORE};
+    Access landed = access_now(STORE, copy.line);
     each_cell(region, copy.to - region.base, copy.bytes, [&](Cell& cell, long, int) { cell.store = landed; });
   }
   history->copies.size = kept;
@@ -191,6 +200,12 @@ bool Loop::next() {
 void tally(Tally what) { count_tally(what, history->position.line); }
 
 }  // namespace emu
+
+extern "C" void __ubsan_handle_float_cast_overflow() {
+  using namespace emu;
+  int line = user_line(__builtin_return_address(0));
+  if (first_time("cast_overflow", line)) begin_fault("cast_overflow", line), end_record();
+}
 
 extern "C" void __tsan_func_entry(void* caller) {
   using namespace emu;

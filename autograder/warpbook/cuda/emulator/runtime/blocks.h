@@ -20,7 +20,8 @@ static long next_unchecked_block() {
 constexpr int REQUIRED_CANDIDATES = 2;
 static long candidate(long turn) {
   long x = job.grid.x, plane = x * job.grid.y, total = block_total();
-  const long chosen[] = {total - 1, job.trace_block, 1, x - 1, plane - x, x, plane - 1, plane, total - plane, total - 2};
+  const long chosen[] = {total - 1, job.trace_block, 1,     x - 1,         plane - x,
+                         x,         plane - 1,       plane, total - plane, total - 2};
   if (turn < (long)(sizeof chosen / sizeof *chosen)) return chosen[turn];
   return (unsigned __int128)(turn * 0x9e3779b97f4a7c15ull) * total >> 64;
 }

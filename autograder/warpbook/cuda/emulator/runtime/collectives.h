@@ -19,16 +19,21 @@ static void exchange(Thread* lanes, unsigned present) {
     bool answered = present >> mine.source & 1;
     // CUDA leaves the value undefined. NaN, or -1, does no harm unless it is used.
     mine.taken = answered ? operands<Exchange>(lanes[mine.source]).given : ~0ull;
-    if (answered || !checking || !(self->mask >> mine.source & 1) || !first_time("absent_lane", self->wait_line)) continue;
+    if (answered || !checking || !(self->mask >> mine.source & 1) || !first_time("absent_lane", self->wait_line))
+      continue;
     begin_record("absent_lane"), field("line", self->wait_line), field("block", block_id);
     field("thread", lanes[lane].id), field("lane", mine.source), end_record();
   }
 }
 
 unsigned long long shuffle(unsigned mask, unsigned long long value, Shuffle how, int operand, int width, int line) {
-  if (width < 1 || width > 32 || width & (width - 1)) begin_fault("shuffle_width", line), field("width", width), end_last_record();
+  if (width < 1 || width > 32 || width & (width - 1))
+    begin_fault("shuffle_width", line), field("width", width), end_last_record();
   int me = lane(), first = me & -width, step = operand & 31;
-  int source = how == FROM_LANE ? first + (step & (width - 1)) : how == FROM_BELOW ? me - step : how == FROM_ABOVE ? me + step : me ^ step;
+  int source = how == FROM_LANE    ? first + (step & (width - 1))
+               : how == FROM_BELOW ? me - step
+               : how == FROM_ABOVE ? me + step
+                                   : me ^ step;
   bool inside = how == FROM_BELOW ? source >= first : source < first + width;
   Exchange mine = {value, 0, inside ? source : me};
   join(mask, exchange, &mine, line);
@@ -56,7 +61,8 @@ unsigned gather(unsigned mask, unsigned long long value, unsigned long long all[
 // ---- tensor cores ----
 
 static void require_whole_warp(unsigned present) {
-  if (present != ~0u) begin_fault("partial_warp", self->wait_line), field("lanes", __builtin_popcount(present)), end_last_record();
+  if (present != ~0u)
+    begin_fault("partial_warp", self->wait_line), field("lanes", __builtin_popcount(present)), end_last_record();
 }
 
 // Calls visit(i, row, column) for each element that a lane holds of a matrix. Registers go down 8 rows at a time,
@@ -104,7 +110,8 @@ static void compare_tiles(Thread* lanes, unsigned present) {
   if (!region) begin_fault("private_tile", self->wait_line), end_last_record();
   if ((uintptr_t)first.pointer % 16)
     bad_access("tile_misaligned", *region, first.pointer - region->base, 16, LOAD, self->wait_line);
-  if (first.stride_bytes % 16) begin_fault("tile_stride", self->wait_line), field("bytes", first.stride_bytes), end_last_record();
+  if (first.stride_bytes % 16)
+    begin_fault("tile_stride", self->wait_line), field("bytes", first.stride_bytes), end_last_record();
 }
 
 void agree_on_tile(const void* pointer, unsigned stride_bytes, int line) {
@@ -119,7 +126,9 @@ static void deal_matrices(Thread* lanes, unsigned present) {
   for (int lane = 0; lane < 32; lane++) {
     MatrixRows& mine = operands<MatrixRows>(lanes[lane]);
     for (int matrix = 0; matrix < mine.count; matrix++) {
-      auto at = [&](int row, int column) -> unsigned { return operands<MatrixRows>(lanes[8 * matrix + row]).row[column]; };
+      auto at = [&](int row, int column) -> unsigned {
+        return operands<MatrixRows>(lanes[8 * matrix + row]).row[column];
+      };
       int major = lane / 4, minor = lane % 4 * 2;
       mine.registers[matrix] = mine.transposed ? at(minor, major) | at(minor + 1, major) << 16
                                                : at(major, minor) | at(major, minor + 1) << 16;

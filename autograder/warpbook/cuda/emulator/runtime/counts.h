@@ -69,10 +69,15 @@ static int count_sectors(const Request& request) {
 // The passes beyond the first that these lanes need. Lanes that want the same word share a pass.
 static int extra_passes(const Request& request, unsigned lanes) {
   int width = request.bytes < 4 ? 4 : request.bytes, shift = __builtin_ctz(width), groups = 128 / width, worst = 1;
+  unsigned banks_used = 0;
   int wanted[32][32];
-  uint8_t depth[32] = {};
+  uint8_t depth[32];
   EACH_LANE(lane, lanes) {
     int unit = (request.first_offset + request.distance[lane]) >> shift, bank = unit & (groups - 1), i = 0;
+    if (!(banks_used >> bank & 1)) {
+      banks_used |= 1u << bank, wanted[bank][0] = unit, depth[bank] = 1;
+      continue;
+    }
     while (i < depth[bank] && wanted[bank][i] != unit) i++;
     if (i < depth[bank]) continue;
     wanted[bank][depth[bank]++] = unit;
@@ -83,7 +88,8 @@ static int extra_passes(const Request& request, unsigned lanes) {
 
 static bool pairs_agree(const Request& request, int partner) {
   EACH_LANE(lane, request.lanes)
-    if (request.lanes >> (lane ^ partner) & 1 && request.distance[lane] != request.distance[lane ^ partner]) return false;
+    if (request.lanes >> (lane ^ partner) & 1 && request.distance[lane] != request.distance[lane ^ partner])
+      return false;
   return true;
 }
 
@@ -91,7 +97,8 @@ static bool pairs_agree(const Request& request, int partner) {
 // ones. Twice as many lanes load together when they ask in pairs for the same address.
 static int count_conflicts(const Request& request) {
   int together = request.bytes <= 4 ? 32 : 128 / request.bytes, conflicts = 0;
-  if (together < 32 && request.op == LOAD && !request.matrix_rows && (pairs_agree(request, 1) || pairs_agree(request, 2)))
+  if (together < 32 && request.op == LOAD && !request.matrix_rows &&
+      (pairs_agree(request, 1) || pairs_agree(request, 2)))
     together *= 2;
   for (int first = 0; first < 32; first += together)
     conflicts += extra_passes(request, request.lanes & ~0u >> (32 - together) << first);
@@ -118,7 +125,8 @@ static void close_requests() {
     while (view + 1 < region.views && region.view_starts[view + 1] <= request->first_offset) view++;
     Total& sum = total(request->line, request->region, view, request->op);
     sum.accesses += lanes, sum.bytes += lanes * request->bytes, sum.requests++;
-    if (region.space != CONSTANT) sum.cost += region.space == SHARED ? count_conflicts(*request) : count_sectors(*request);
+    if (region.space != CONSTANT)
+      sum.cost += region.space == SHARED ? count_conflicts(*request) : count_sectors(*request);
     if (job.trace_limit) trace(*request, self->id / 32 * 32);
     request_table[request->table_slot] = 0;
   }
@@ -127,7 +135,8 @@ static void close_requests() {
 
 static int table_slot(uint64_t key) {
   int slot = key >> 32 & (request_table_size - 1);
-  while (request_table[slot] && requests[request_table[slot] - 1].key != key) slot = (slot + 1) & (request_table_size - 1);
+  while (request_table[slot] && requests[request_table[slot] - 1].key != key)
+    slot = (slot + 1) & (request_table_size - 1);
   return slot;
 }
 
@@ -154,11 +163,12 @@ __attribute__((noinline)) static Request* find_request(uint64_t key, int lane) {
   }
 }
 
-static inline void count_access(Region& region, long offset, int bytes, Op op, uint64_t site, int line, bool matrix_rows) {
+HOT void count_access(Region& region, long offset, int bytes, Op op, uint64_t site, int line, bool matrix_rows) {
   uint64_t key = mix(history->position.path, site ^ (uint64_t)(&region - regions) << 56);
   int lane = self->id % 32;
   Request* request = &requests[expected_request];  // a lane mostly follows the one before it
-  if (expected_request >= request_count || request->key != key || request->lanes >> lane & 1) request = find_request(key, lane);
+  if (expected_request >= request_count || request->key != key || request->lanes >> lane & 1)
+    request = find_request(key, lane);
   expected_request = request - requests + 1;
   if (!request->lanes) {
     request->line = line, request->region = &region - regions, request->op = op, request->bytes = bytes;

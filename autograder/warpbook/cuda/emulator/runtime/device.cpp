@@ -15,7 +15,7 @@ static void* announce(Region& region, const char* name, const Shape& shape, bool
 
 static Region& add_shared(long bytes) {
   Region& region = add_region(SHARED, bytes, -1, 0);
-  memset(region.base, 0xff, bytes);
+  memset(region.base, job.poison, bytes);
   return region;
 }
 
@@ -31,7 +31,8 @@ void* declare_dynamic_shared(const char* name, Shape shape) {
   return announce(region, name, shape, true);
 }
 
-void* declare_symbol(const char* name, const volatile void* initial, Shape shape, unsigned long long type, Space space) {
+void* declare_symbol(const char* name, const volatile void* initial, Shape shape, unsigned long long type,
+                     Space space) {
   start();
   for (Region* region = regions; region < regions + region_count; region++) {
     if (!region->symbol || strcmp(region->symbol, name)) continue;
@@ -40,7 +41,8 @@ void* declare_symbol(const char* name, const volatile void* initial, Shape shape
   }
   long used = shape.bytes;
   while (used && !((const volatile char*)initial)[used - 1]) used--;
-  begin_record("symbol"), text_field("name", name), field("type", type), hex_field("initial", initial, used), end_record();
+  begin_record("symbol"), text_field("name", name), field("type", type), hex_field("initial", initial, used),
+      end_record();
   return (void*)initial;
 }
 

@@ -60,9 +60,10 @@ static int fiber_count;
 
 static Fiber* take_fiber(void (*body)()) {
   if (Fiber* idle = idle_fibers) return idle_fibers = idle->next_idle, idle;
-  static char* stacks = (char*)reserve(MAX_THREADS * STACK_BYTES, PROT_NONE);
+  static long stride = STACK_BYTES + getpagesize();  // an odd number of pages, or the stacks would fight for the TLB
+  static char* stacks = (char*)reserve(MAX_THREADS * stride, PROT_NONE);
   Fiber* fiber = &fibers[fiber_count];
-  fiber->stack = stacks + fiber_count++ * STACK_BYTES;
+  fiber->stack = stacks + fiber_count++ * stride;
   if (mprotect(fiber->stack + GUARD_BYTES, USABLE_BYTES, PROT_READ | PROT_WRITE)) refuse("no memory is left");
   char* top = fiber->stack + STACK_BYTES - fiber_count % 16 * 192;  // spreads the stacks over the cache's sets
   fiber->stack_pointer = (void**)top - FRAME_WORDS;

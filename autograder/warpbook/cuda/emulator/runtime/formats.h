@@ -1,9 +1,16 @@
 // Conversions between float and the narrow formats.
 #pragma once
+#include <fenv.h>
 #include <math.h>
 #include <stdint.h>
+#include "abi.h"
 
 namespace emu {
+
+void set_rounding(Rounding direction) {
+  static const int modes[] = {FE_TONEAREST, FE_TOWARDZERO, FE_UPWARD, FE_DOWNWARD};
+  fesetround(modes[direction]);
+}
 
 unsigned short to_half(double value) {
   uint64_t bits = __builtin_bit_cast(uint64_t, value);
@@ -19,8 +26,9 @@ unsigned short to_half(double value) {
 
 float from_half(unsigned short bits) {
   unsigned exponent = bits >> 10 & 31, fraction = bits & 1023;
-  float size = exponent == 0 ? fraction * 0x1p-24f
-                             : __builtin_bit_cast(float, (exponent == 31 ? 255 : exponent + 112) << 23 | fraction << 13);
+  float size = exponent == 0
+                   ? fraction * 0x1p-24f
+                   : __builtin_bit_cast(float, (exponent == 31 ? 255 : exponent + 112) << 23 | fraction << 13);
   return __builtin_bit_cast(float, __builtin_bit_cast(unsigned, size) | (unsigned)(bits >> 15) << 31);
 }
 
@@ -34,7 +42,9 @@ unsigned short to_bfloat16(double value) {
 
 float from_bfloat16(unsigned short bits) { return __builtin_bit_cast(float, (unsigned)bits << 16); }
 
-float cut_to_tf32(float value) { return value != value ? value : __builtin_bit_cast(float, __builtin_bit_cast(unsigned, value) & ~0x1fffu); }
+float cut_to_tf32(float value) {
+  return value != value ? value : __builtin_bit_cast(float, __builtin_bit_cast(unsigned, value) & ~0x1fffu);
+}
 
 float round_to_tf32(float value) {
   return isfinite(value) ? __builtin_bit_cast(float, (__builtin_bit_cast(unsigned, value) + 0x1000) & ~0x1fffu) : value;

@@ -4,19 +4,20 @@
 
 #define CALLER __builtin_return_address(0)
 #define ACCESS_HOOKS(n)                                                                            \
-  void __tsan_read##n(char* p) { emu::on_access(p, n, emu::LOAD, CALLER); }                        \
-  void __tsan_write##n(char* p) { emu::on_access(p, n, emu::STORE, CALLER); }                      \
-  void __tsan_volatile_read##n(char* p) { emu::on_access(p, n, emu::VOLATILE_LOAD, CALLER); }      \
-  void __tsan_volatile_write##n(char* p) { emu::on_access(p, n, emu::VOLATILE_STORE, CALLER); }    \
+  void __tsan_read##n(char* p) { emu::on_access<n, emu::LOAD>(p, CALLER); }                         \
+  void __tsan_write##n(char* p) { emu::on_access<n, emu::STORE>(p, CALLER); }                       \
+  void __tsan_volatile_read##n(char* p) { emu::on_access<n, emu::VOLATILE_LOAD>(p, CALLER); }       \
+  void __tsan_volatile_write##n(char* p) { emu::on_access<n, emu::VOLATILE_STORE>(p, CALLER); }     \
   void __tsan_unaligned_read##n(char* p) { emu::on_range(p, n, emu::LOAD, CALLER); }               \
   void __tsan_unaligned_write##n(char* p) { emu::on_range(p, n, emu::STORE, CALLER); }             \
   void __tsan_unaligned_volatile_read##n(char* p) { emu::on_range(p, n, emu::LOAD, CALLER); }      \
   void __tsan_unaligned_volatile_write##n(char* p) { emu::on_range(p, n, emu::STORE, CALLER); }
 
 // Clang copies a struct with memcpy, and assembly.py sends those copies here with what the type says of alignment.
-static inline void on_typed_copy(char* p, long bytes, long alignment, emu::Op op, void* caller) {
+template <emu::Op op> static inline void on_typed_copy(char* p, long bytes, long alignment, void* caller) {
   if ((uintptr_t)p % alignment) emu::on_misaligned(p, alignment, caller);
-  if (bytes <= 16 && !(bytes & (bytes - 1)) && alignment >= (bytes < 8 ? bytes : 8)) emu::on_access(p, bytes, op, caller);
+  if (bytes == 16 && alignment >= 8) emu::on_access<16, op>(p, caller);
+  else if (bytes == 8 && alignment >= 8) emu::on_access<8, op>(p, caller);
   else emu::on_range(p, bytes, op, caller);
 }
 
@@ -39,13 +40,18 @@ void* __tsan_memmove(char* to, char* from, long bytes) {
 }
 void emu_typed_copy(char* to, char* from, long bytes, long to_alignment, long from_alignment) {
   if (!bytes) return;
-  on_typed_copy(from, bytes, from_alignment, emu::LOAD, CALLER), on_typed_copy(to, bytes, to_alignment, emu::STORE, CALLER);
+  on_typed_copy<emu::LOAD>(from, bytes, from_alignment, CALLER),
+      on_typed_copy<emu::STORE>(to, bytes, to_alignment, CALLER);
   memmove(to, from, bytes);
 }
 
 // -fsanitize=alignment,integer-divide-by-zero call these.
 struct TypeMismatch { const char* file; unsigned line, column; void* type; unsigned char log_alignment; };
-void __ubsan_handle_type_mismatch_v1(TypeMismatch* type, char* p) { emu::on_misaligned(p, 1 << type->log_alignment, CALLER); }
+void __ubsan_handle_type_mismatch_v1(TypeMismatch* type, char* p) {
+  emu::on_misaligned(p, 1 << type->log_alignment, CALLER);
+}
 void __ubsan_handle_alignment_assumption() {}
-void __ubsan_handle_divrem_overflow() { emu::begin_fault("division", emu::line_of_call(CALLER)), emu::end_last_record(); }
+void __ubsan_handle_divrem_overflow() {
+  emu::begin_fault("division", emu::line_of_call(CALLER)), emu::end_last_record();
+}
 }

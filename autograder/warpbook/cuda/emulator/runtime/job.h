@@ -9,7 +9,7 @@ enum Mode { DESCRIBE, UNCHECKED, SAMPLED, WHOLE };
 
 static struct Job {
   Mode mode;
-  long parent, cpu_microseconds, budget, trace_limit, trace_block, trace_warp, entry, dynamic_shared_bytes;
+  long parent, cpu_microseconds, budget, trace_limit, trace_block, trace_warp, poison, entry, dynamic_shared_bytes;
   bool fenced;  // the source has a __threadfence, so its volatile accesses are meant as signals
   uint3 grid, block;
   List<void*> arguments;
@@ -52,7 +52,7 @@ static void read_job() {
   job.cpu_microseconds = read_number();
   if (job.mode == DESCRIBE) return;
   job.budget = read_number(), job.trace_limit = read_number(), job.trace_block = read_number();
-  job.trace_warp = read_number();
+  job.trace_warp = read_number(), job.poison = read_number();
   job.fenced = read_number(), job.entry = read_number(), job.dynamic_shared_bytes = read_number();
   job.grid = read_dimensions(), job.block = read_dimensions();
   reserve_slots();

@@ -4,7 +4,19 @@
 
 namespace emu {
 
-struct Access { uint64_t clock : 30, line : 21, thread : 10, op : 3; };  // clock 0: none
+// One word, since bit-fields written a part at a time stall the processor when they are read back whole.
+struct Access {
+  uint64_t bits;
+  unsigned clock() const { return bits >> 34; }  // 0: there was none
+  int line() const { return bits >> 13 & 0x1fffff; }
+  int thread() const { return bits >> 3 & 0x3ff; }
+  Op op() const { return Op(bits & 7); }
+};
+
+static inline Access access_now(Op op, int line) {
+  return {(uint64_t)clock_now << 34 | (uint64_t)(line & 0x1fffff) << 13 | self->id << 3 | op};
+}
+
 struct Cell {
   Access store, first_load, last_load;
   uint32_t value;  // what the store left
@@ -12,13 +24,13 @@ struct Cell {
 };
 
 // A page's cells cover 4 bytes each, until a narrower access splits them.
-constexpr long PAGE_BYTES = 1024, SHADOW_LIMIT = 640 << 20;
+constexpr long PAGE_BYTES = 1024, SHADOW_LIMIT = 512 << 20;
 struct ShadowPage { Cell* cells; int shift; };
 
 struct BlockRun { long id; unsigned start, fenced; };  // clocks
 static List<BlockRun> block_runs;
 static bool block_listened;
-static bool race_found, shared_fault_found;
+static bool race_found, shared_race_found;
 
 static Cell* new_cells(long count) {
   constexpr long CHUNK_CELLS = 1 << 18;
@@ -29,12 +41,13 @@ static Cell* new_cells(long count) {
       if (first_time("shadow_full", 0)) begin_record("shadow_full"), end_record();
       return nullptr;
     }
-    chunk = (Cell*)reserve(CHUNK_CELLS * sizeof(Cell)), cells_left = CHUNK_CELLS, bytes_taken += CHUNK_CELLS * sizeof(Cell);
+    chunk = (Cell*)reserve(CHUNK_CELLS * sizeof(Cell)), cells_left = CHUNK_CELLS,
+    bytes_taken += CHUNK_CELLS * sizeof(Cell);
   }
   return chunk + (cells_left -= count);
 }
 
-static bool refine(ShadowPage& page, int shift) {
+__attribute__((noinline)) static bool refine(ShadowPage& page, int shift) {
   Cell* cells = new_cells(PAGE_BYTES >> shift);
   if (!cells) return false;
   for (long at = 0; page.cells && at < PAGE_BYTES; at += 1 << shift) {
@@ -46,16 +59,17 @@ static bool refine(ShadowPage& page, int shift) {
 }
 
 // The access is aligned to its size, which is at most 16, so it lies in one page.
-template <class Visit> static inline void each_cell(Region& region, long offset, int bytes, Visit visit) {
+template <class Visit> HOT void each_cell(Region& region, long offset, int bytes, Visit visit) {
   if (!region.shadow) region.shadow = (ShadowPage*)reserve((region.bytes / PAGE_BYTES + 1) * sizeof(ShadowPage));
   ShadowPage& page = region.shadow[(unsigned long)offset / PAGE_BYTES];
   int shift = bytes >= 4 ? 2 : bytes / 2;
   if ((!page.cells || page.shift > shift) && !refine(page, shift)) return;
   Cell* cell = &page.cells[(unsigned long)offset % PAGE_BYTES >> page.shift];
+  if (page.shift == shift && bytes <= 4) return visit(*cell, offset, bytes);
   for (int done = 0, width = 1 << page.shift; done < bytes; done += width) visit(*cell++, offset + done, width);
 }
 
-static BlockRun& run_at(unsigned clock) {
+__attribute__((noinline)) static BlockRun& run_at(unsigned clock) {
   long low = 0, high = block_runs.size - 1;
   while (low < high) {
     long middle = (low + high + 1) / 2;
@@ -66,73 +80,98 @@ static BlockRun& run_at(unsigned clock) {
 }
 
 // Whether nothing orders an earlier access before what the running thread does now.
-static inline bool concurrent(const Region& region, Access old) {
-  if (old.clock < block_clock) {
-    if (!old.clock || region.space == SHARED) return false;
-    return !(block_listened && old.clock < run_at(old.clock).fenced);
+HOT bool concurrent(const Region& region, Access old) {
+  if (old.clock() < block_clock) {
+    if (!old.clock() || region.space == SHARED) return false;
+    return !(block_listened && old.clock() < run_at(old.clock()).fenced);
   }
-  if (old.clock < barrier_clock || old.thread == self->id) return false;
-  if (history->listened && old.clock < histories[old.thread].fenced) return false;
-  if (old.thread / 32 != self->id / 32) return true;
-  return old.clock >= warps[old.thread / 32].synced && old.clock >= history->synced[old.thread % 32];
+  if (old.clock() < barrier_clock || old.thread() == self->id) return false;
+  if (history->listened && old.clock() < histories[old.thread()].fenced) return false;
+  if (old.thread() / 32 != self->id / 32) return true;
+  return old.clock() >= warps[old.thread() / 32].synced && old.clock() >= history->synced[old.thread() % 32];
 }
 
-static bool is_volatile(Access access) { return access.op == VOLATILE_LOAD || access.op == VOLATILE_STORE; }
+static bool is_volatile(Access access) { return access.op() == VOLATILE_LOAD || access.op() == VOLATILE_STORE; }
 
 static void race_record(const char* kind, Region& region, long offset, const Cell& cell, Access old, Access now) {
-  begin_fault(kind, now.line), place_fields(region, offset), field("op", now.op), field("replaced", cell.replaced);
-  field("other_line", old.line), field("other_op", old.op), field("other_thread", old.thread);
-  field("other_block", run_at(old.clock).id), end_record();
+  begin_fault(kind, now.line()), place_fields(region, offset), field("op", now.op()), field("replaced", cell.replaced);
+  field("other_line", old.line()), field("other_op", old.op()), field("other_thread", old.thread());
+  field("other_block", run_at(old.clock()).id), end_record();
 }
 
 // Two accesses are concurrent and one of them writes. That is a race, unless it is one of CUDA's idioms.
 __attribute__((noinline)) static void conflict(Region& region, long offset, const Cell& cell, Access old, Access now) {
-  if (old.op == ATOMIC && now.op == ATOMIC) return;
-  if ((old.op == ATOMIC || is_volatile(old)) && (now.op == ATOMIC || is_volatile(now))) {
+  if (old.op() == ATOMIC && now.op() == ATOMIC) return;
+  if ((old.op() == ATOMIC || is_volatile(old)) && (now.op() == ATOMIC || is_volatile(now))) {
     if (region.space == GLOBAL || region.bytes <= 8) return;  // a flag
-    bool one_warp = old.thread / 32 == now.thread / 32;
-    if (one_warp && first_time("lockstep", 0)) begin_fault("lockstep", now.line), place_fields(region, offset), end_record();
+    bool one_warp = old.thread() / 32 == now.thread() / 32;
+    if (one_warp && first_time("lockstep", 0))
+      begin_fault("lockstep", now.line()), place_fields(region, offset), end_record();
     if (one_warp || job.fenced) return;
   }
-  if ((old.op == LOAD && now.op == ATOMIC) || (old.op == ATOMIC && now.op == LOAD)) {
+  if ((old.op() == LOAD && now.op() == ATOMIC) || (old.op() == ATOMIC && now.op() == LOAD)) {
     // Harmless if the load only looks before an atomic of its own, as in a compare-and-swap loop. Python decides.
-    if (first_time("load_and_atomic", old.op == LOAD ? old.line : now.line))
+    if (first_time("load_and_atomic", old.op() == LOAD ? old.line() : now.line()))
       race_record("load_and_atomic", region, offset, cell, old, now);
     return;
   }
   if (!race_found) race_record("race", region, offset, cell, old, now);
-  race_found = true, shared_fault_found |= region.space == SHARED;
+  race_found = true, shared_race_found |= region.space == SHARED;
 }
 
-// Not the end yet: if another thread stores there before the next barrier, the fault is a race.
+// The run goes on: this may turn out to be half of a race, or a value that is never used.
 __attribute__((noinline)) static void unwritten(Region& region, long offset, Access now) {
-  if (!shared_fault_found)
-    begin_fault("unwritten", now.line), place_fields(region, offset), field("op", now.op), end_record();
-  shared_fault_found = true;
+  if (!shared_race_found && first_time("unwritten", now.line()))
+    begin_fault("unwritten", now.line()), place_fields(region, offset), field("op", now.op()), end_record();
 }
 
-static inline void check_read(Region& region, long offset, Cell& cell, Access now) {
-  if (region.space == SHARED && cell.store.clock < block_clock) unwritten(region, offset, now);
-  else if (cell.store.op == ASYNC_STORE || concurrent(region, cell.store)) conflict(region, offset, cell, cell.store, now);
+HOT bool is_unwritten(const Region& region, const Cell& cell) {
+  return region.space == SHARED && cell.store.clock() < block_clock;
 }
 
-static inline void check_load(Region& region, long offset, int bytes, Access now) {
-  each_cell(region, offset, bytes, [&](Cell& cell, long at, int) {
-    check_read(region, at, cell, now);
+// Returns whether any of the bytes has a value.
+HOT bool check_load(Region& region, long offset, int bytes, Access now) {
+  int bytes_unwritten = 0;
+  each_cell(region, offset, bytes, [&](Cell& cell, long at, int width) __attribute__((always_inline)) {
+    if (is_unwritten(region, cell)) bytes_unwritten += width;
+    else if (cell.store.op() == ASYNC_STORE || concurrent(region, cell.store))
+      conflict(region, at, cell, cell.store, now);
     // Two loads stand for all: any later store is by a different thread from one of them.
     if (!concurrent(region, cell.first_load)) cell.first_load = now;
     else cell.last_load = now;
   });
+  return bytes_unwritten < bytes;
+}
+
+static void note_look(Access load) {
+  if (load.thread() == self->id && load.clock() >= barrier_clock && first_time("look", load.line()))
+    begin_record("look"), field("line", load.line()), end_record();
+}
+
+static void check_before_atomic(Region& region, long offset, int bytes, Access now) {
+  each_cell(region, offset, bytes, [&](Cell& cell, long at, int) {
+    if (is_unwritten(region, cell)) unwritten(region, at, now);
+    note_look(cell.first_load), note_look(cell.last_load);
+  });
+}
+
+// `sums[i] += i < half ? sums[i + half] : 0` stores what it loaded, which no other thread can notice.
+static bool puts_back(const Region& region, const Cell& cell, Access now) {
+  auto is_own = [now](Access load) {
+    return load.thread() == now.thread() && load.line() == now.line() && load.clock() >= barrier_clock;
+  };
+  return cell.store.clock() && !is_unwritten(region, cell) && (is_own(cell.first_load) || is_own(cell.last_load));
 }
 
 static void check_store(Region& region, long offset, int bytes, Access now) {
   each_cell(region, offset, bytes, [&](Cell& cell, long at, int width) {
     uint32_t value = 0;
     memcpy(&value, region.base + at, width);
+    if (now.op() == STORE && value == cell.value && puts_back(region, cell, now)) return;
     bool rival = concurrent(region, cell.store);
     // Threads may all store one value, and use it: whichever store wins, the result is the same.
-    if (!(rival && value == cell.value && now.op != ATOMIC && cell.store.op != ATOMIC)) {
-      if (cell.store.clock < barrier_clock) cell.replaced = cell.store.clock >= block_clock;
+    if (!(rival && value == cell.value && now.op() != ATOMIC && cell.store.op() != ATOMIC)) {
+      if (cell.store.clock() < barrier_clock) cell.replaced = cell.store.clock() >= block_clock;
       if (rival) conflict(region, at, cell, cell.store, now);
       if (concurrent(region, cell.first_load)) conflict(region, at, cell, cell.first_load, now);
       if (concurrent(region, cell.last_load)) conflict(region, at, cell, cell.last_load, now);
@@ -144,11 +183,14 @@ static void check_store(Region& region, long offset, int bytes, Access now) {
 // A hook runs before its store, so the store is checked later, when its value can be seen.
 static struct { Region* region; long offset; int bytes, pieces; Access access; } pending_store;
 
-static inline void settle_store() {
-  if (!pending_store.region) return;
+static void check_pending_store() {
   auto [region, offset, bytes, pieces, access] = pending_store;
   pending_store.region = nullptr;
   for (long i = 0; i < pieces; i++) check_store(*region, offset + i * bytes, bytes, access);
+}
+
+HOT void settle_store() {
+  if (pending_store.region) check_pending_store();
 }
 
 }  // namespace emu

@@ -37,7 +37,11 @@ static void begin_record(const char* kind) { emit("\n{\"is\":\"%s\"", kind); }
 static void field(const char* name, long value) { emit(",\"%s\":%ld", name, value); }
 static void hex_field(const char* name, const volatile void* data, size_t bytes) {
   emit(",\"%s\":\"", name);
-  for (size_t i = 0; i < bytes; i++) emit("%02x", ((const volatile unsigned char*)data)[i]);
+  for (size_t i = 0; i < bytes; i++) {
+    if (records_used > sizeof records - 2) flush_records();
+    unsigned char byte = ((const volatile unsigned char*)data)[i];
+    records[records_used++] = "0123456789abcdef"[byte >> 4], records[records_used++] = "0123456789abcdef"[byte & 15];
+  }
   emit("\"");
 }
 static void text_field(const char* name, const char* text) { hex_field(name, text, strlen(text)); }

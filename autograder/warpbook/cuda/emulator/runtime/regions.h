@@ -1,12 +1,12 @@
 // Each allocation, symbol and shared array is a region, alone in the middle of a vast slot of forbidden addresses.
 // So an address tells which array was meant, however far a 32-bit index went astray.
 #pragma once
-#include "../include/abi.h"
+#include "abi.h"
 #include "records.h"
 
 namespace emu {
 
-constexpr int SLOTS = 256, MAX_VIEWS = 32;
+constexpr int SLOTS = 256;
 
 struct ShadowPage;
 struct Region {
@@ -58,6 +58,8 @@ static Region& add_region(Space space, long bytes, int fd, long file_offset) {
   return region;
 }
 
-static void place_fields(const Region& region, long offset) { field("region", &region - regions), field("offset", offset); }
+static void place_fields(const Region& region, long offset) {
+  field("region", &region - regions), field("offset", offset);
+}
 
 }  // namespace emu

@@ -15,26 +15,28 @@ static struct { int arrived, yes, id, line; Thread* first; Votes result; } block
 }
 
 static void begin_block() {
-  if (shared_fault_found) leave();
+  if (shared_race_found) leave();
   if ((block_id = next_block()) < 0) finish();
-  blockIdx = {unsigned(block_id % gridDim.x), unsigned(block_id / gridDim.x % gridDim.y), unsigned(block_id / gridDim.x / gridDim.y)};
-  for (int i = 0; i < region_count; i++)  // NaN, or -1, so that even an unchecked run shows a stale read
-    if (regions[i].space == SHARED) memset(regions[i].base, 0xff, regions[i].bytes);
+  blockIdx = {unsigned(block_id % gridDim.x), unsigned(block_id / gridDim.x % gridDim.y),
+              unsigned(block_id / gridDim.x / gridDim.y)};
+  for (int i = 0; i < region_count; i++)
+    if (regions[i].space == SHARED) memset(regions[i].base, job.poison, regions[i].bytes);
   for (int i = 0; i < warp_count; i++)
     warps[i].live = warps[i].ready = thread_count - 32 * i >= 32 ? ~0u : (1u << thread_count % 32) - 1;
   if (!checking) return;
   block_clock = barrier_clock = ++clock_now, block_listened = false, work_done += 4 * thread_count;
   block_runs.add({block_id, block_clock, 0});
   for (History* past = histories; past < histories + thread_count; past++)
-    past->listened = false, past->last_load = nullptr, past->copies.size = past->iterations = 0;
+    past->listened = false, past->copies.size = past->iterations = 0;
 }
 
 static void release_barrier() {
-  if (shared_fault_found) leave();
+  if (shared_race_found) leave();
   if (checking && block_barrier.arrived < thread_count && first_time("early_exit", block_barrier.line)) {
     int gone = 0;
     while (warps[gone / 32].live >> gone % 32 & 1) gone++;
-    begin_record("early_exit"), field("line", block_barrier.line), field("block", block_id), field("thread", gone), end_record();
+    begin_record("early_exit"), field("line", block_barrier.line), field("block", block_id), field("thread", gone),
+        end_record();
   }
   count_tally(BARRIERS, block_barrier.line);
   block_barrier.result = {block_barrier.yes, block_barrier.arrived};

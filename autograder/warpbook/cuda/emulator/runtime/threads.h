@@ -5,6 +5,9 @@
 
 extern "C" { uint3 threadIdx, blockIdx, blockDim, gridDim; }
 
+// On the path of every access. Inlined into each hook, they are specialised for its size and kind.
+#define HOT static inline __attribute__((always_inline))
+
 namespace emu {
 
 // Runs once for a warp operation, when its lanes have all arrived, and answers each through its `operands`.
@@ -41,8 +44,6 @@ struct History {
   unsigned synced[32];  // the clock when it last met each lane in part of a warp
   unsigned fenced;      // the clock at its last fence
   bool listened;        // it has used an atomic or volatile access, by which another thread can signal to it
-  const void* last_load;
-  int last_load_line;
   List<AsyncCopy> copies;
   unsigned copy_group;
 };
@@ -87,7 +88,7 @@ static inline uint64_t mix(uint64_t path, uint64_t turn) {
   return (hash ^ hash >> 29) + 1;
 }
 
-static inline int cached_line_of_call(const void* return_address) {
+HOT int cached_line_of_call(const void* return_address) {
   static struct { const void* address; int line; } cache[1024];
   auto& entry = cache[(uintptr_t)return_address % 1024];
   if (entry.address != return_address) entry = {return_address, line_of_call(return_address)};
@@ -95,11 +96,12 @@ static inline int cached_line_of_call(const void* return_address) {
 }
 
 // Code in the emulator's headers has no lines of its own: it counts as the line that called it.
-static inline int user_line(const void* return_address) {
+HOT int user_line(const void* return_address) {
   int line = cached_line_of_call(return_address);
   return line ? line : history->position.line;
 }
 
-#define EACH_LANE(lane, set) for (unsigned rest = (set), lane; rest && (lane = __builtin_ctz(rest), true); rest &= rest - 1)
+#define EACH_LANE(lane, set) \
+  for (unsigned rest = (set), lane; rest && (lane = __builtin_ctz(rest), true); rest &= rest - 1)
 
 }  // namespace emu
