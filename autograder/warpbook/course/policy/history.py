@@ -150,15 +150,15 @@ def _gather(course: Course, lab: str, owner: str, scratch: Path) -> Filing | Non
         if name == owner:
             current = known[filing.id]
     last = max(known.values(), key=lambda filing: filing.order, default=None)
-    if last is None or (current and not _displaces(last, current)):
+    if last is None or (current and not _displaces(last, current, owner)):
         return current
     _place(course, last, owner, scratch)
     return last
 
 
-def _displaces(last: Filing, current: Filing) -> bool:
+def _displaces(last: Filing, current: Filing, owner: str) -> bool:
     """A folder that was corrected by hand stays, even if the correction is taken back."""
-    if last.student != current.student:
+    if last.student not in (owner, current.student):
         return last.order > current.order
     return last.order[0] > current.order[0] and bool(current.time or last.time)
 

@@ -121,7 +121,9 @@ def _table(name: str, lines: Lines, notices: tuple[str, ...]) -> Table:
 
 
 def _lines(text: str, separator: str, name: str, strict: bool = True) -> Lines:
-    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+    # Only a quote that is never closed takes the empty line that is added here into a cell.
+    source = io.StringIO(f"{text}\n\n", newline=None).readlines()
+    reader = csv.reader(source, delimiter=separator, skipinitialspace=True)
     lines: Lines = []
     start = 1
     try:
@@ -129,7 +131,11 @@ def _lines(text: str, separator: str, name: str, strict: bool = True) -> Lines:
             _add(lines, start, cells, name)
             if not strict and len(lines) >= _HEADER_WITHIN:
                 break
-            if strict and reader.line_num > start and _swallows_a_row(cells, separator, lines):
+            if (
+                strict
+                and reader.line_num > start
+                and (reader.line_num == len(source) or _runs_on(cells, separator, lines))
+            ):
                 raise csv.Error("a quote is opened and not closed")
             start = reader.line_num + 1
     except csv.Error as error:
@@ -138,9 +144,9 @@ def _lines(text: str, separator: str, name: str, strict: bool = True) -> Lines:
     return lines
 
 
-def _swallows_a_row(cells: list[str], separator: str, lines: Lines) -> bool:
+def _runs_on(cells: list[str], separator: str, lines: Lines) -> bool:
     """A cell of several lines may be a comment. If its row lacks cells for it, a quote has run on."""
-    runs_on = any(separator in cell.partition("\n")[2] or cell.endswith("\n") for cell in cells)
+    runs_on = any(separator in cell.partition("\n")[2] for cell in cells)
     return runs_on and len(cells) < max((len(other) for _, other in lines[:_HEADER_WITHIN]), default=0)
 
 
