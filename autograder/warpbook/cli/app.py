@@ -23,6 +23,7 @@ from warpbook.cli import (
     status,
     submit,
     tokens,
+    update,
 )
 
 # Plain help: Rich's would double the time that --help takes.
@@ -32,6 +33,8 @@ app.command()(demo.demo)
 app.command()(doctor.doctor)
 app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(lab.lab)
 app.command()(check.check)
+app.command()(update.update)
+app.command()(update.reset)
 app.command()(login.login)
 app.command()(run.run)
 app.command()(submit.submit)

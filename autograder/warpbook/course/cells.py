@@ -12,6 +12,7 @@ Role = Literal["lesson", "locked", "answer", "check", "written", "task"]
 
 DEMO = "demo"
 SOLUTION_ONLY = "solution-only"
+_NOTICE = re.compile(r"<!-- warpbook update: ([\w-]+) (\w+) -->")
 _USE = re.compile(r"""^[ \t]*warpbook\.use\(\s*["']([^"'\n]+)["']\s*\)""", re.MULTILINE)
 
 
@@ -43,6 +44,18 @@ def has_tag(cell: Cell, tag: str) -> bool:
 def lesson_id(source: str) -> str:
     """The id of a cell with no grade id. No edit elsewhere changes it, and it shows whether the cell was edited."""
     return "cell-" + digest(source)[:12]
+
+
+def signed_notice(subject: str, body: str) -> str:
+    """The source of a cell that `update` adds. Its last line tells it from a student's text, even with no metadata."""
+    return f"{body}\n\n<!-- warpbook update: {subject} {digest(' '.join(body.split()))[:12]} -->"
+
+
+def notice_subject(source: str) -> str | None:
+    """What a notice of `update` is about. None for any other cell, and for a notice that someone has written in."""
+    body, _, last = source.rstrip().rpartition("\n")
+    mark = _NOTICE.fullmatch(last)
+    return mark[1] if mark and signed_notice(mark[1], body).endswith(last) else None
 
 
 def lab_used(source: str) -> str | None:

@@ -93,7 +93,7 @@ class _Rebuilding:
         self._added.append(((index, side, -1), _filled(cell, given)))
 
     def cells(self) -> list[Cell]:
-        places = _all_places(self.lab, self._places, len(self.matches))
+        places = all_places(self.lab, self._places, len(self.matches))
         placed = [(places[slot], cell) for slot, cell in self._settled.items()]
         return [cell for _, cell in sorted([*placed, *self._added], key=lambda entry: entry[0])]
 
@@ -182,7 +182,7 @@ class _Rebuilding:
         return defined_names(found.cell.source)
 
 
-def _all_places(lab: list[Cell], found: dict[int, Place], count: int) -> dict[int, Place]:
+def all_places(lab: list[Cell], found: dict[int, Place], count: int) -> dict[int, Place]:
     """Where each cell of the lab goes. Cells stay where the student has them, unless a check would suffer."""
     places = dict(found)
     # A missing check goes as late as it can, below any cell of the student's that stands in for the answer.

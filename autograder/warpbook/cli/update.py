@@ -1,0 +1,103 @@
+from collections.abc import Sequence
+from contextlib import nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from warpbook.cli.terminal import complain, near, say
+from warpbook.errors import Error
+
+if TYPE_CHECKING:
+    from warpbook.course.updating.planning import Plan
+
+_RELOAD = (
+    "If a notebook that changed is open in JupyterLab, choose File > Reload Notebook from Disk, and restart its kernel."
+)
+_FROM = "A folder, a git URL or the runner's address. It is remembered."
+
+
+def update(
+    given: Annotated[str | None, typer.Option("--from", metavar="PATH_OR_URL", help=_FROM)] = None,
+    check: Annotated[bool, typer.Option("--check", help="Say what would change, and change nothing.")] = False,
+) -> None:
+    """Bring your labs up to date, keeping all your work."""
+    from warpbook.course.updating import changes, sources
+
+    root = sources.labs_folder(Path.cwd())
+    source = sources.choose_source(root, given)
+    with sources.fetched(source, root) as labs, nullcontext() if check else changes.locked(root):
+        say(f"{'Comparing with' if check else 'Updating from'} {source}")
+        if not check:
+            sources.remember(root, source)
+        done = _update_labs(root, labs, check)
+    if not done:
+        raise typer.Exit(1)
+
+
+def reset(
+    lab: Annotated[str, typer.Argument(metavar="LAB", help="One of your labs, or its number.")],
+    exercise: Annotated[str, typer.Argument(metavar="EXERCISE", help="As its check names it, such as relu.")],
+) -> None:
+    """Start one exercise again. Your answer is backed up."""
+    from warpbook.course.labfiles import choose_lab
+    from warpbook.course.updating import changes, pristine, sources
+    from warpbook.course.updating.resetting import plan_reset
+
+    root = sources.labs_folder(Path.cwd())
+    planned = plan_reset(root / choose_lab(lab, [folder.name for folder in pristine.labs_in(root)]), exercise)
+    if planned.change is None:
+        say(f"{planned.exercise} is already as it was released.")
+    else:
+        backup = changes.apply(root, [planned.change]) or root
+        say(f"{planned.exercise} is reset. Your answer is in {near(backup / planned.change.path.relative_to(root))}.")
+        say(_RELOAD)
+    if planned.shadowed:
+        say(f"A cell that you added still defines {', '.join(planned.shadowed)}.")
+
+
+def _update_labs(root: Path, labs: Sequence[Path], check: bool) -> bool:
+    """Whether all could be done. One lab's trouble does not hold up another."""
+    from warpbook.course.updating.changes import apply
+    from warpbook.course.updating.install import plan_wheel
+    from warpbook.course.updating.planning import plan_lab
+    from warpbook.course.updating.pristine import read_offered
+
+    wheel = plan_wheel(root, labs[0].parent)
+    if not check:
+        apply(root, wheel.changes)
+    plans = []
+    for folder in labs:
+        try:
+            plan = plan_lab(root, read_offered(folder))
+            backup = None if check else apply(root, plan.changes)
+        except (Error, OSError) as error:
+            complain(f"{folder.name} is not updated. {error}")
+            continue
+        plans.append(plan)
+        _show(plan, backup, check)
+    if check and any(plan.changes for plan in plans):
+        say("Nothing was changed. To apply this, run the same command without --check.")
+    elif any(plan.state == "changed" for plan in plans):
+        say(f"{_RELOAD} If you save the old version over it, update again.")
+    if wheel.advice:
+        say(wheel.advice)
+    return len(plans) == len(labs)
+
+
+def _show(plan: "Plan", backup: Path | None, check: bool) -> None:
+    offered = f"release {plan.offered}" if plan.offered else "the source's version"
+    headline = {
+        "new": "a new lab",
+        "changed": f"{'can be updated' if check else 'updated'} to {offered}",
+        "current": "up to date",
+        "ahead": f"left as it is. You have release {plan.had}, and the source has "
+        + (f"the older release {plan.offered}" if plan.offered else "a copy with no release number"),
+    }[plan.state]
+    say(f"{plan.lab}: {headline}.")
+    for number, note in plan.notes:
+        say(f"  Note on release {number}: {note}")
+    for remark in plan.remarks:
+        say(f"  {remark}")
+    if backup:
+        say(f"  What you had is in {near(backup / plan.lab)}.")
