@@ -123,3 +123,9 @@ __global__ void reinterpreting(long long* out, const float* xs) {
            __double_as_longlong(wide), __double2hiint(wide), __double2loint(wide), *reinterpret_cast<int*>(&x),
            __double_as_longlong(__hiloint2double(1, __float_as_int(x))));
 }
+
+__global__ void directed(float* out, const float* as, const float* bs) {
+    float a = OWN(as), b = OWN(bs);
+    column(out, __fadd_rz(a, b), __fadd_ru(a, b), __fadd_rd(a, b), __fmul_rz(a, b), __fmul_ru(a, b), __fmul_rd(a, b),
+           __fdiv_rz(a, b), __fdiv_ru(a, b), __fdiv_rd(a, b), __fmaf_rz(a, b, a), __fmaf_ru(a, b, a), __fmaf_rd(a, b, a));
+}

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from conformance.exact import extreme, to_integer
+from conformance.exact import extreme, fractions, to_float, to_integer
 from conformance.twins import Want, pairs
 
 f32, i32, u32, i64, u64 = np.float32, np.int32, np.uint32, np.int64, np.uint64
@@ -195,3 +195,12 @@ def test_reinterpreting(run):
     rows = {"int": bits, "uint": x.view(u32), "and back": bits ^ 1, "long long": wide, "high": wide >> 32}
     rows |= {"low": wide.astype(i32), "by pointer": bits, "joined": x.view(u32).astype(i64) + 2**32}
     table(run, "reinterpreting", i64, rows, x)
+
+
+def test_directed(run, random):
+    given = random.standard_normal((2, 64), f32)
+    given[:, :3] = [1, 1, 3], [1e-30, -1e-30, 2]
+    a, b = map(fractions, given)
+    exact = {"add": a + b, "mul": a * b, "div": a / b, "maf": a * b + a}
+    rows = {f"__f{name}_{way}": to_float(x, f32, way) for name, x in exact.items() for way in ("rz", "ru", "rd")}
+    table(run, "directed", f32, rows, *given)

@@ -133,3 +133,27 @@ KERNEL(blocks_take_turns) {
     __syncthreads();
     if (t == 0) atomicExch(&served, (ticket + 1) % gridDim.x);
 }
+
+KERNEL(a_struct_with_padding_is_copied) {
+    struct Tagged { char tag; float value; };
+    __shared__ Tagged tile[64];
+    __shared__ float4 mostly_unused[64];
+    tile[63 - t].tag = 1, tile[63 - t].value = x[63 - t], mostly_unused[63 - t].x = 1;
+    __syncthreads();
+    Tagged own = tile[t];
+    float4 four = mostly_unused[t];
+    y[t] = own.tag * own.value * four.x;
+}
+
+KERNEL(idle_threads_store_what_was_there) {
+    __shared__ float partial[64];
+    partial[t] = x[t];
+    for (int stride = 32; stride; stride /= 2) {
+        __syncthreads();
+        partial[t] += t < stride ? partial[t + stride] : 0;
+    }
+    __syncthreads();
+    y[t] = x[t] * (partial[0] == 64 * 65 / 2);
+}
+
+KERNEL(math_on_mixed_types) { y[t] = rint(sqrt(pow(x[t], 2.0)) * ceil(5 / 4) * pow(2, t / 64) * sqrt(1) + fmax(-x[t], 0.0)); }

@@ -170,7 +170,7 @@ __global__ void last_block_sums(int* total, volatile int* partial, const int* x)
         last = atomicInc(&finished, gridDim.x - 1) == gridDim.x - 1;
     }
     __syncthreads();
-    if (last && threadIdx.x < gridDim.x) atomicAdd(total, +partial[threadIdx.x]);
+    if (last && threadIdx.x < gridDim.x) atomicAdd(total, partial[threadIdx.x]);
 }
 
 __global__ void locked_sum(volatile int* total, int* lock) {
