@@ -46,4 +46,4 @@ def show_result(result: "Result") -> None:
 
 
 def has_failed(result: "Result") -> bool:
-    return bool(result.errors) or any(check.status == "fail" for check in result.checks)
+    return bool(result.errors) or not result.whole or any(check.status == "fail" for check in result.checks)

@@ -7,16 +7,17 @@ from typing import Self, TypeVar
 from urllib.parse import quote
 
 import httpx
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 
 from warpbook.client import login
-from warpbook.client.protocol import API, Account, Kind, Ranking, Release, Result, Status, Ticket, Upload
+from warpbook.client.protocol import API, Account, Kind, Ranking, Release, Result, Shelf, Status, Ticket, Upload
 from warpbook.errors import Error, UsageError
+from warpbook.model import Model
 
 PATIENCE_SECONDS = 30.0
 _GATEWAY_ERRORS = (502, 503, 504)  # a proxy's words for a runner that is down
 
-Reply = TypeVar("Reply")
+Reply = TypeVar("Reply", bound=Model)
 
 
 class Unreachable(Error):
@@ -69,15 +70,18 @@ class Runner:
     def ranking(self, lab: str) -> Ranking:
         return self.read(Ranking, f"{API}/ranking?lab={quote(lab, safe='')}")
 
-    def labs(self) -> list[str]:
-        return self.read(list[str], f"{API}/labs")
+    def shelf(self) -> Shelf:
+        return self.read(Shelf, f"{API}/shelf")
+
+    def wheel(self) -> bytes:
+        return self._request(f"{API}/wheel").content
 
     def release(self, lab: str) -> Release:
         return self.read(Release, f"{API}/release?lab={quote(lab, safe='')}")
 
     def read(self, form: type[Reply], path: str, body: bytes | None = None) -> Reply:
         try:
-            return TypeAdapter(form).validate_json(self._request(path, body).content)
+            return form.model_validate_json(self._request(path, body).content)
         except ValidationError:
             raise Refused(
                 f"{self.server} does not answer as this warpbook expects. Check the address, and that you have "

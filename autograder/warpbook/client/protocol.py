@@ -78,6 +78,7 @@ class Result(Carrier):
     files: dict[str, bytes] = Field(default_factory=dict, repr=False)
     errors: tuple[str, ...] = ()  # that cells raised
     notes: tuple[str, ...] = ()
+    whole: bool = True  # False if a cell crashed, or was past a limit
 
     @property
     def summary(self) -> str:
@@ -104,6 +105,11 @@ class Status(Model):
 class Ranking(Model):
     board: dict[str, Any]  # a course.ranking.board.Board
     pseudonym: str  # of whoever asks
+
+
+class Shelf(Model):
+    labs: tuple[str, ...]
+    wheel: str  # the file name of the students' install; empty if there is none
 
 
 class Release(Carrier):

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from warpbook import __version__
 from warpbook.client import login
 from warpbook.client.connection import Refused, Runner, connect
 from warpbook.client.files import is_portable
@@ -23,13 +24,15 @@ def is_runner(url: str) -> bool:
 
 
 def fetch(target: Path, server: str | None = None) -> list[str]:
-    """Fill an empty folder as the course's release/ is, and give the labs' names."""
+    """Fill an empty folder as the course's release/ is, and give the labs' names. Only a new wheel is fetched."""
     with connect(server) as runner:
-        labs = runner.labs()
-        for lab in labs:
-            for name, data in runner.release(lab).files.items():
-                if not is_portable(f"{lab}/{name}"):
-                    raise Refused(f"{runner.server} sent a file named {lab}/{name}, which is not safe to write.")
-                (target / lab / name).parent.mkdir(parents=True, exist_ok=True)
-                (target / lab / name).write_bytes(data)
-    return labs
+        shelf = runner.shelf()
+        files = {f"{lab}/{name}": data for lab in shelf.labs for name, data in runner.release(lab).files.items()}
+        if shelf.wheel and not shelf.wheel.startswith(f"warpbook-{__version__}-"):
+            files[shelf.wheel] = runner.wheel()
+    for name, data in files.items():
+        if not is_portable(name):
+            raise Refused(f"{runner.server} sent a file named {name!r}, which is not safe to write.")
+        (target / name).parent.mkdir(parents=True, exist_ok=True)
+        (target / name).write_bytes(data)
+    return list(shelf.labs)

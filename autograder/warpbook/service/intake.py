@@ -18,6 +18,7 @@ from warpbook.service.site import Refusal, Site, log
 from warpbook.service.storage import Storage
 
 _HOUR = 3600
+_FILING_WAITS = 30  # seconds, at most
 
 
 def largest_body(rules: RunnerRules) -> int:
@@ -55,6 +56,9 @@ def accept(site: Site, kind: Kind, student: str, body: bytes, received: float) -
 
 
 def try_to_file(site: Site, task: queue.Task) -> None:
+    """In a rush, receipts come first."""
+    while site.unanswered and time.time() < task.received + _FILING_WAITS:
+        time.sleep(0.05)
     try:
         file(site, task)
     except Error as error:  # the receipt holds, and grading files it first

@@ -1,13 +1,13 @@
 """The HTTP interface. A route parses, calls and answers."""
 
+import asyncio
 import time
 from typing import Annotated
 
 from fastapi import Depends, FastAPI, Request, Response
-from fastapi.concurrency import run_in_threadpool
-from fastapi.responses import HTMLResponse, JSONResponse
+from fastapi.responses import FileResponse, HTMLResponse, JSONResponse
 
-from warpbook.client.protocol import API, VERSION, About, Account, Kind, Ranking, Release
+from warpbook.client.protocol import API, VERSION, About, Account, Kind, Ranking, Release, Shelf
 from warpbook.course.ranking.pseudonyms import pseudonym
 from warpbook.errors import Error
 from warpbook.model import Model
@@ -35,7 +35,7 @@ def application(site: Site) -> FastAPI:
         return HTMLResponse(public.page(), headers=_HEADERS)
 
     @app.get("/api")
-    def about() -> Response:
+    async def about() -> Response:
         return _json(About())
 
     @app.get(f"{API}/account")
@@ -45,9 +45,12 @@ def application(site: Site) -> FastAPI:
     async def take(kind: Kind, request: Request, student: str) -> Response:
         body = await gate.body(request, student)
         received = time.time()  # before any wait for a thread or the disk
-        return await run_in_threadpool(
-            lambda: _json(views.ticket(site, intake.accept(site, kind, student, body, received)))
-        )
+        site.unanswered += 1
+        try:
+            work = site.desk.submit(lambda: views.ticket(site, intake.accept(site, kind, student, body, received)))
+            return _json(await asyncio.wrap_future(work))
+        finally:
+            site.unanswered -= 1
 
     @app.post(f"{API}/runs")
     async def run(request: Request, student: Annotated[str, caller]) -> Response:
@@ -81,9 +84,16 @@ def application(site: Site) -> FastAPI:
         own = pseudonym(course.seed(), course.settings.owner(lab, student))
         return _json(Ranking(board=board.model_dump(), pseudonym=own))
 
-    @app.get(f"{API}/labs", dependencies=[caller])
-    def labs() -> Response:
-        return JSONResponse(site.labs(), headers=_HEADERS)
+    @app.get(f"{API}/shelf", dependencies=[caller])
+    def shelf() -> Response:
+        path = site.wheel()
+        return _json(Shelf(labs=tuple(site.labs()), wheel=path.name if path else ""))
+
+    @app.get(f"{API}/wheel", dependencies=[caller])
+    def wheel() -> Response:
+        if path := site.wheel():
+            return FileResponse(path, headers=_HEADERS)
+        raise Refusal(404, "This course has released no wheel of warpbook.")
 
     @app.get(f"{API}/release", dependencies=[caller])
     def release(lab: str = "") -> Response:

@@ -21,8 +21,8 @@ from warpbook.service.site import Site, log
 
 def serve(course: Course, host: str, port: int, options: grading.Options) -> None:
     """Until Ctrl-C or SIGTERM. Whatever is under way then starts again with the next runner."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), ExitStack() as stack:
+        stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
         stack.enter_context(_alone(course))
         if options.sandbox:
             grading.require_sandbox()

@@ -33,9 +33,13 @@ class Site:
     def __init__(self, course: Course, card: str = "") -> None:
         self.storage, self.card = Storage(course.root), card
         self._course, self._read = course, b""
+        # More threads would only take turns at the database, each waiting for the others' share of the interpreter.
+        self.desk = ThreadPoolExecutor(2)  # takes uploads, first come first served
         self.clerk = ThreadPoolExecutor(1)  # for what need not hold up a reply
+        self.unanswered = 0  # uploads
 
     def close(self) -> None:
+        self.desk.shutdown()
         self.clerk.shutdown()
         self.storage.close()
 
@@ -62,6 +66,9 @@ class Site:
             return choose_lab(asked[:200], self.labs(), "released lab")
         except UsageError as error:
             raise Refusal(404, str(error)) from None
+
+    def wheel(self) -> Path | None:
+        return next((self._course.root / "release").glob("warpbook-*.whl"), None)
 
     def is_published(self, lab: str) -> bool:
         for name in self.course.settings.runner.results:

@@ -55,6 +55,7 @@ def run(visit: Visit) -> Result:
         cells=tuple(RanCell(source=cell.source, outputs=outputs[cell.id]) for cell in cells),
         files=written,
         errors=raised(outputs),
+        whole=not session.notes,
         notes=(*(note.replace("Grading went on", "The run went on") for note in session.notes), *notes),
     )
 
