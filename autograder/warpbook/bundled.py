@@ -3,11 +3,11 @@
 from pathlib import Path
 
 PACKAGE = Path(__file__).resolve().parent
+IN_CHECKOUT = PACKAGE.parent.name == "autograder"
 
 
 def _beside_package(name: str) -> Path:
-    in_checkout = PACKAGE.parent.name == "autograder"
-    return PACKAGE.parents[1] / name if in_checkout else PACKAGE.parent / f"warpbook_{name}"
+    return PACKAGE.parents[1] / name if IN_CHECKOUT else PACKAGE.parent / f"warpbook_{name}"
 
 
 DATA = _beside_package("data")

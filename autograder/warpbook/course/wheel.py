@@ -5,6 +5,7 @@ import csv
 import hashlib
 import importlib.metadata
 import io
+import tomllib
 import zipfile
 from pathlib import Path
 
@@ -43,6 +44,11 @@ def _tree(folder: Path, name: str) -> dict[str, bytes]:
 
 
 def _metadata() -> dict[str, bytes]:
+    texts = _from_checkout(bundled.PACKAGE.parents[1]) if bundled.IN_CHECKOUT else _from_install()
+    return {f"{_INFO}/{name}": text.encode() for name, text in texts.items() if text} | {f"{_INFO}/WHEEL": _WHEEL}
+
+
+def _from_install() -> dict[str, str | None]:
     try:
         installed = importlib.metadata.distribution("warpbook")
     except importlib.metadata.PackageNotFoundError:
@@ -50,12 +56,28 @@ def _metadata() -> dict[str, bytes]:
             "The students' wheel takes its list of dependencies from the installed warpbook, and pip knows of none. "
             "Run `make setup` or `pip install .` in warpbook's folder."
         ) from None
-    texts = {name: installed.read_text(name) for name in ("METADATA", "entry_points.txt", "licenses/LICENSE")}
-    # An editable install keeps the version that it had when it was made.
-    texts["METADATA"] = (texts["METADATA"] or "").replace(
-        f"Version: {installed.version}\n", f"Version: {__version__}\n"
-    )
-    return {f"{_INFO}/{name}": text.encode() for name, text in texts.items() if text} | {f"{_INFO}/WHEEL": _WHEEL}
+    return {name: installed.read_text(name) for name in ("METADATA", "entry_points.txt", "licenses/LICENSE")}
+
+
+def _from_checkout(root: Path) -> dict[str, str | None]:
+    """A checkout may run with no install at all, and an editable one keeps the metadata of the day it was made."""
+    project = tomllib.loads((root / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    fields = [("Metadata-Version", "2.4"), ("Name", project["name"]), ("Version", __version__)]
+    fields += [("Summary", project["description"]), ("Requires-Python", project["requires-python"])]
+    fields += [("License-Expression", project["license"]), ("License-File", "LICENSE")]
+    fields += [("Requires-Dist", needed) for needed in project["dependencies"]]
+    for extra, listed in project["optional-dependencies"].items():
+        fields.append(("Provides-Extra", extra))
+        for name, _, marker in (needed.partition(";") for needed in listed):
+            fields.append(
+                ("Requires-Dist", f"{name}; {f'({marker.strip()}) and ' if marker else ''}extra == '{extra}'")
+            )
+    scripts = "".join(f"{name} = {target}\n" for name, target in project["scripts"].items())
+    return {
+        "METADATA": "".join(f"{name}: {value}\n" for name, value in fields),
+        "entry_points.txt": f"[console_scripts]\n{scripts}",
+        "licenses/LICENSE": (root / "LICENSE").read_text(encoding="utf-8"),
+    }
 
 
 def _record(files: dict[str, bytes]) -> bytes:

@@ -48,10 +48,9 @@ class Scorecard:
         failed = {trial: failure for trial, failure in self.results.items() if failure}
         details |= {"exercise": exercise.name, "device": device, "groups": groups}
         if not failed:
+            summary = f"{len(self.results)} cases pass." if len(self.results) > 1 else "The one case passes."
             notes = (*self.notes, *self._what_grading_adds())
-            return Verdict(
-                status="pass", credit=1.0, summary=f"{len(self.results)} cases pass.", notes=notes, **details
-            )
+            return Verdict(status="pass", credit=1.0, summary=summary, notes=notes, **details)
         trial = next((trial for trial, failure in failed.items() if failure.fatal), next(iter(failed)))
         return Verdict(
             status="fail",
@@ -76,7 +75,8 @@ class Scorecard:
         good = dict.fromkeys(trial.shapes for trial, failure in visible.items() if not failure)
         bad = dict.fromkeys(trial.shapes for trial, failure in visible.items() if failure)
         notes = ["A fault like this costs all the exercise's points, even where values are right."] * self._fatal()
-        if good and bad and good.keys() != bad.keys():
+        # Where one shape both passes and fails, the values are to blame, and a list of shapes would mislead.
+        if good and bad and good.keys().isdisjoint(bad):
             notes.append(f"These shapes pass: {'; '.join(good)}. These do not: {'; '.join(bad)}. What sets them apart?")
         return notes if good else []
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from warpbook.bundled import DATA, PACKAGE, SOLUTIONS
+from warpbook.bundled import DATA, IN_CHECKOUT, PACKAGE, SOLUTIONS
 from warpbook.cuda import cache
 
 # Only these parts of a prefix are software. The rest (src, pkgs, envs, a course that was put there) stays out.
@@ -98,7 +98,7 @@ def _installs() -> Iterator[Path]:
 def _secrets() -> Iterator[Path]:
     yield from (SOLUTIONS, cache.folder("kernels").parent, Path(tempfile.gettempdir()))
     yield from (Path.home(), Path.home() / ".local/share")
-    if PACKAGE.parent.name == "autograder":
+    if IN_CHECKOUT:
         yield PACKAGE.parents[1]
     patterns = ("lib/python3*/*-packages", "lib64/python3*/*-packages")
     others = [site for prefix in set(_prefixes()) for pattern in patterns for site in prefix.glob(pattern)]

@@ -89,7 +89,7 @@ class Warden:
                 began = time.process_time()
                 if ending := meter.look():
                     return ending
-                next_look = time.monotonic() + min(1.0, max(_STEP, 20 * (time.process_time() - began)))
+                next_look = time.monotonic() + min(1.0, max(_STEP, 50 * (time.process_time() - began)))
 
     def _greet(self, greeting: socket.socket, meter: Meter) -> list[int]:
         word, listeners, _, _ = socket.recv_fds(greeting, 16, 1)
