@@ -51,6 +51,7 @@ WAYS = {
     "as Unicode text": lambda rows: as_text(rows, delimiter="\t").encode("utf-16"),
     "with a title and gaps": lambda rows: as_text([["Class; autumn", ""], [], rows[0], ["", ""], *rows[1:], []]),
     "with spaces": lambda rows: as_text([[f" {cell}\xa0" for cell in row] + [""] for row in rows]),
+    "with a row of totals": lambda rows: as_text([*rows, ["Total", "2"]]),
     "as xlsx": xlsx,
 }
 

@@ -26,7 +26,8 @@ class Settings(CourseRules):
 def read_settings(path: Path) -> Settings:
     data = path.read_bytes()
     try:
-        table = tomllib.loads(_decoded(data).replace("\r\n", "\n").replace("\r", "\n"))
+        # Text that is pasted from a web page brings no-break spaces.
+        table = tomllib.loads(_decoded(data).replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " "))
     except tomllib.TOMLDecodeError as error:
         raise UsageError(f"{path} is not valid TOML: {error}.") from None
     version = table.get("version")

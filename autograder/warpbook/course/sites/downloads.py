@@ -164,6 +164,8 @@ def _walk(root: Path, skipped: dict[str, str]) -> Iterator[File]:
             name = os.fsencode(path.relative_to(root).as_posix()).decode(errors="replace")
             if path.is_symlink() or not (path.is_dir() or path.is_file()):  # a link could lead to the solutions
                 skipped[name] = "it is a link or a device"
+            elif not os.access(path, os.R_OK):
+                skipped[name] = "you may not read it"
             elif path.is_dir():
                 folders.append(path)
             else:

@@ -56,10 +56,8 @@ def people(table: Table) -> Iterator[tuple[Line, dict[str, str]]]:
                 continue
         else:
             cells |= {"canvas_id": "", "login": cells["login"] if columns["login"] is not None else cells["id"]}
-        alone = [cell for cell in line.cells if cell]
-        footer = len(alone) == 1 < len(table.headings) and re.match(r"(?i)#|(total|sum|count)\b", alone[0])
-        if any(cells.values()) and not footer:
-            yield line, cells
+        if any(cells.values()) and not _is_footer(line):
+            yield line, cells | {"student_number": _whole(cells["student_number"])}
 
 
 def import_roster(course: Course, path: Path, encoding: str | None = None) -> Imported:
@@ -148,6 +146,15 @@ def _member(cells: dict[str, str], by_login: Mapping[str, Member], by_email: Map
 def _identity(member: Member) -> tuple[str, ...]:
     """A student in two sections is listed twice."""
     return key(member.name), member.email.casefold(), member.canvas_id, member.student_number
+
+
+def _is_footer(line: Line) -> bool:
+    """A remark, or a row of totals, under the students."""
+    first, *rest = (cell for cell in line.cells if cell)
+    sums = re.fullmatch(r"(?i)(grand )?(totals?|sum|count|average)(:| .*)?", first) and len(line.cells) > 1
+    if sums:
+        return all(re.fullmatch(r"[\d., ]+", cell) for cell in rest)
+    return first.startswith(("#", "```")) and not rest
 
 
 def _is_made_up(login: str) -> bool:

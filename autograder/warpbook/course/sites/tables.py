@@ -67,8 +67,10 @@ def read_table(path: Path, headings: Collection[str], encoding: str | None = Non
         sheets = list(_sheets(data, name))
     else:
         text, notice = decode(data, name, encoding)
-        if "\0" in text or text.lstrip().startswith(("%PDF", "<", "{")):
-            raise UsageError(f"{name} is not a table: it is a page, a document or a program. Save it as CSV or xlsx.")
+        if "\0" in text:
+            raise UsageError(f"{name} holds a NUL byte, so it is damaged or is not text. Save it as CSV or xlsx.")
+        if text.lstrip().startswith(("%PDF", "<", "{")):
+            raise UsageError(f"{name} is not a table: it is a web page, a PDF or JSON. Save it as CSV or xlsx.")
         separator = max(",;\t|", key=lambda each: _header(_lines(text[: 1 << 18], each, name, strict=False), wanted)[0])
         sheets = [("", _lines(text, separator, name))]
     found = [(title, lines) for title, lines in sheets if _header(lines, wanted)[0]]
