@@ -20,6 +20,7 @@ from warpbook.cli import (
     roster,
     run,
     serve,
+    similarity,
     status,
     submit,
     tokens,
@@ -46,6 +47,7 @@ app.command()(collect.collect)
 app.command()(grade.grade)
 app.command()(export.export)
 app.command()(ranking.ranking)
+app.command()(similarity.similarity)
 app.command()(serve.serve)
 app.add_typer(tokens.app, name="tokens")
 

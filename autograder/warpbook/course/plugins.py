@@ -22,6 +22,7 @@ from warpbook.course.layout import Course, find_course
 from warpbook.course.policy.credit import credited
 from warpbook.course.policy.earlier import save_earlier
 from warpbook.course.policy.history import latest
+from warpbook.course.sites.returning import ReleaseFeedback
 from warpbook.course.stubs import PREPROCESSORS, Resources
 from warpbook.errors import Error, UsageError
 
@@ -37,6 +38,7 @@ def configure(config: Config) -> None:
     config.GenerateFeedback.preprocessors = []
     config.GenerateFeedback.exporter_class = named(FeedbackExporter)[0]
     config.HTMLExporter.preprocessors = named(EscapeNames)
+    config.ExchangeFactory.release_feedback = named(ReleaseFeedback)[0]
 
 
 class RequireReleased(NbGraderPreprocessor):  # type: ignore[misc]

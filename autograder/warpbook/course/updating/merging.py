@@ -34,10 +34,11 @@ class _Found:
 
 @dataclass
 class _Block:
-    """A cell of the lab, with the notices and the student's cells that go wherever it goes."""
+    """A cell of the lab, with its notices, and the student's cells below it, which follow if a release moves it."""
 
     slot: int | None
     cells: list[Cell] = field(default_factory=list)
+    trail: list[Cell] = field(default_factory=list)
 
 
 def merge(cells: Sequence[Given], old: list[Cell], new: list[Cell], notes: Sequence[str] = ()) -> Merged:
@@ -63,11 +64,16 @@ class _Merging:
 
     def cells(self) -> list[Cell]:
         blocks, shifted = self._blocks(), moved(self.successors)
-        staying = {b.slot: (index, 0, b.slot) for index, b in enumerate(blocks) if b.slot not in (None, *shifted)}
-        places = all_places(self.new, staying, len(blocks))  # type: ignore[arg-type]
-        blocks += [_Block(slot, self._arriving(slot)) for slot in range(len(self.new)) if slot not in self._heads]
-        order = [(index, 0, -1) if block.slot is None else places[block.slot] for index, block in enumerate(blocks)]
-        return [cell for index in sorted(range(len(blocks)), key=order.__getitem__) for cell in blocks[index].cells]
+        found = {block.slot: index for index, block in enumerate(blocks) if block.slot is not None}
+        staying = {slot: (index, 0, slot) for slot, index in found.items() if slot not in shifted}
+        places = all_places(self.new, staying, len(blocks))
+        placed = [(places[slot], self._arriving(slot)) for slot in range(len(self.new)) if slot not in found]
+        for index, block in enumerate(blocks):
+            if block.slot is not None:
+                placed.append((places[block.slot], block.cells))
+            follows = block.slot is not None and block.slot in shifted
+            placed.append((places[block.slot or 0] if follows else (index, 0, len(self.new)), block.trail))
+        return [cell for _, cells in sorted(placed, key=lambda entry: entry[0]) for cell in cells]
 
     def _blocks(self) -> list[_Block]:
         absent = (cell for slot, cell in enumerate(self.new) if slot not in self._heads and cell["cell_type"] == "code")
@@ -82,7 +88,7 @@ class _Merging:
             elif kept := self._other(each):
                 if each.edited and _bound(each.given.source) & arriving:
                     blocks.append(_Block(None))  # new cells go above it, so that they replace nothing of the student's
-                blocks[-1].cells += [*waiting, *kept] if each.edited else kept
+                blocks[-1].trail += [*waiting, *kept] if each.edited else kept
             waiting = []
         return blocks
 
@@ -114,7 +120,7 @@ class _Merging:
             return [as_cell(each.given)] if spacer else self._if_needed(each)
         if each.slot is not None:
             cell = self.new[each.slot]
-            if not is_answer(cell):
+            if role(cell) == "lesson":
                 return [self._own(each)]
             return [labelled(each.given, cell) | {"id": ""} if self._heads[each.slot].edited else as_cell(each.given)]
         if each.old is None:

@@ -1,0 +1,47 @@
+"""The answers that are alike, side by side, as one HTML page that needs no network."""
+
+from collections import Counter
+from pathlib import Path
+
+import jinja2
+from rapidfuzz.distance import Indel
+
+from warpbook.course.feedback import TEMPLATES, addressee
+from warpbook.course.layout import Course, write_whole
+from warpbook.course.similarity.comparing import Answer, Pair, Report
+from warpbook.course.similarity.essence import MOST_CHARACTERS
+
+Lines = list[tuple[str, bool]]  # each line, and whether the other answer has it too
+_MOST_SHOWN = 1000  # pairs
+
+
+def write_page(course: Course, report: Report) -> Path:
+    loader = jinja2.FileSystemLoader(TEMPLATES)
+    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    page = environment.get_template("similarity.html").render(
+        report=report,
+        sides=_sides,
+        named=lambda owner: named(course, report.lab, owner),
+        most=max(_MOST_SHOWN // max(len(report.groups), 1), 3),
+    )
+    path = course.root / "similarity" / f"{report.lab}.html"
+    write_whole(path, page.encode())
+    return path
+
+
+def named(course: Course, lab: str, owner: str | None) -> str:
+    return "the reference" if owner is None else addressee(owner, course.settings.members(lab, owner))
+
+
+def _sides(pair: Pair) -> list[tuple[Answer, Lines]]:
+    blocks = Indel.opcodes(pair.left.essence.tokens, pair.right.essence.tokens).as_matching_blocks()
+    left = [block.a + step for block in blocks for step in range(block.size)]
+    right = [block.b + step for block in blocks for step in range(block.size)]
+    return [(pair.left, _lines(pair.left, left)), (pair.right, _lines(pair.right, right))]
+
+
+def _lines(answer: Answer, shared: list[int]) -> Lines:
+    """A line is marked if three quarters of its tokens are shared."""
+    tokens, found = Counter(answer.essence.lines), Counter(answer.essence.lines[place] for place in shared)
+    lines = answer.source[:MOST_CHARACTERS].split("\n")
+    return [(line, 4 * found[number] >= 3 * tokens[number] > 0) for number, line in enumerate(lines)]
