@@ -7,11 +7,18 @@ import threading
 from contextlib import closing, contextmanager
 
 import nbformat
+import pytest
 
 from course import classroom
 from service.campus import Laptop, configure, printed_in, with_cells
 from warpbook.course import grading
 from warpbook.course.release import release
+from warpbook.cuda.driver import Card
+from warpbook.cuda.interface import EMULATED
+from warpbook.jobs.job import Cell, Limits
+from warpbook.jobs.session import Session
+from warpbook.judge.sandbox import probe
+from warpbook.judge.sandbox.launching import Sandbox
 from warpbook.service.dispatch import Dispatcher
 
 WRITES = """
@@ -32,6 +39,10 @@ for path in {paths!r}:
         print("reached", path)
     except OSError:
         print("kept out")
+"""
+NAMES_A_THREAD = """
+import subprocess
+print(subprocess.getoutput("echo name > /proc/self/task/$$/comm && echo named; echo kept > file && cat file"))
 """
 
 
@@ -101,3 +112,16 @@ def test_a_run_that_never_ends_gives_back_what_it_showed(course, site, laptop):
     assert "Cell 2 was left out" in said and "No file came back" in said
     shown = printed_in(laptop.notebook.with_stem("91-plain-run"))
     assert "before" in shown and "after" not in shown
+
+
+def test_under_landlock_a_child_may_name_its_threads_as_cuda_must(monkeypatch):
+    monkeypatch.setenv("WARPBOOK_SANDBOX", "landlock")
+    if not probe().kind:
+        pytest.skip(probe().problem)
+
+    def printed(card):
+        with Sandbox("landlock", Limits(), at_home=True) as sandbox, closing(Session(sandbox, Limits(), card)) as run:
+            return run.run(Cell(id="1", source=NAMES_A_THREAD))[0]["text"]
+
+    assert "Permission denied" in printed(None)
+    assert printed(Card("GPU-none", EMULATED)).split() == ["named", "kept"]

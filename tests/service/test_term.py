@@ -12,6 +12,7 @@ from course import classroom
 from course.classroom import LAB
 from service.campus import Laptop, command, configure, until
 from warpbook.course.creation import create_course
+from warpbook.course.layout import find_course
 from warpbook.course.policy.history import history
 from warpbook.judge.sandbox import Probe
 from warpbook.service import queue
@@ -54,7 +55,7 @@ def test_a_term(tmp_path):
         server.kill()
         server.start()
         until(lambda: not queue.length(storage))
-        assert classroom.rows(course)["sample-b"].score == 4
+        assert classroom.rows(find_course(course.root))["sample-b"].score == 4
         seen = b("status", LAB)
         assert re.search(r"s-\w+", receipt)[0] in seen and "negate passes" in seen and "Grade for" not in seen
         assert "sent nothing" in c("status", LAB)
@@ -89,7 +90,7 @@ def test_a_term(tmp_path):
     rows = {row["student"]: row for row in csv.DictReader(staff("export").split("Not final")[0].splitlines())}
     scores = {name: row["score"] for name, row in rows.items()}
     assert scores == {"sample-a": "10", "sample-b": "10", "sample-c": "10.5", "sample-d": ""}
-    assert [len(history(course, LAB, name)) for name in rows] == [1, 1, 1, 0]
+    assert [len(history(find_course(course.root), LAB, name)) for name in rows] == [1, 1, 1, 0]
 
 
 def test_there_is_no_serving_without_a_sandbox(course, monkeypatch):

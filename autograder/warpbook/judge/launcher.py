@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from contextlib import suppress
 from typing import Literal, Protocol
 
 from warpbook.cuda.driver import Card
@@ -40,6 +41,7 @@ class PlainLauncher:
     def stop(self, process: subprocess.Popen[bytes]) -> str:
         status = process.poll()
         if status is None:
-            os.killpg(process.pid, 9)
+            with suppress(PermissionError):  # under an older Landlock; it then ends when its pipes close
+                os.killpg(process.pid, 9)
         with process:  # closes the pipes, and waits
             return "" if status is None else f"it ended with status {status}"

@@ -13,7 +13,7 @@ from warpbook.cuda import cache
 from warpbook.cuda.driver import Card
 from warpbook.errors import MachineError
 from warpbook.judge.launcher import Role, device_environment
-from warpbook.judge.sandbox import bubblewrap, environment, landlock
+from warpbook.judge.sandbox import bubblewrap, environment, landlock, thread_names
 from warpbook.judge.sandbox.guarded import Guarded
 from warpbook.judge.sandbox.limits import Limits
 from warpbook.judge.sandbox.view import View, view
@@ -99,6 +99,8 @@ class Sandbox:
             writable = [scratch]
             if self._at_home:  # the worker holds the card's real lock throughout
                 variables |= {"WARPBOOK_ON_RUNNER": "1", "WARPBOOK_LOCKS": str(scratch / "tmp")}
+                if card and self.kind == "landlock":
+                    variables["LD_PRELOAD"] = str(thread_names.library())
             elif role == "notebook":
                 variables["WARPBOOK_GRADING"] = "1"
             if gpu_executor:  # it runs no student's host code, so such executors may share CuPy's compiled kernels
