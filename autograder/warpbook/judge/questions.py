@@ -2,12 +2,15 @@
 
 import hashlib
 import math
+import re
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 WHOLE = "answer"
+_SYNONYMS = {"true": "yes", "false": "no"}
+_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+")
 
 
 def digests(question: str, answer: Any) -> dict[str, str]:
@@ -20,7 +23,7 @@ def digests(question: str, answer: Any) -> dict[str, str]:
 
 
 def _plain(value: Any) -> Any:
-    """The same for 3, 3.0, np.int64(3) and "3"; for "Yes " and "yes"; for a list and a tuple."""
+    """The same for 3, 3.0 and "3"; "1,024" and 1024; "Yes " and True; "f()" and "f"; a list and a tuple."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, list | tuple):
@@ -28,12 +31,12 @@ def _plain(value: Any) -> Any:
     if isinstance(value, set | frozenset):
         return sorted(map(repr, map(_plain, value)))
     if isinstance(value, str):
-        words = " ".join(value.casefold().split())
+        words = " ".join(value.casefold().split()).removesuffix("()")
         try:
-            return _plain(float(words))
+            return _plain(float(words.replace(",", "") if _THOUSANDS.fullmatch(words) else words))
         except ValueError:
-            return words
+            return _SYNONYMS.get(words, words)
     if isinstance(value, float) and math.isfinite(value):
         whole = abs(value - round(value)) <= 1e-12 * abs(value)
         return round(value) if whole else f"{value:.3g}"
-    return str(value).casefold() if isinstance(value, bool) else value
+    return _plain(str(value)) if isinstance(value, bool) else value
