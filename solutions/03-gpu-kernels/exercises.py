@@ -125,7 +125,7 @@ linear = KernelExercise(
         "the layer with its bias added once for every input": lambda x, w, b: nets.layers.linear(x, w, b * x.shape[1]),
         "the layer with w read as (inputs, outputs)": lambda x, w, b: nets.layers.linear(x, w.reshape(w.T.shape).T, b),
     },
-    hint="Rows of x and of w are `inputs` long, and rows of y are `outputs` long. Sum in a local float.",
+    hint="Rows of x and of w are `inputs` long, and rows of y are `outputs` long. Start a local sum from the bias.",
 )
 
 loads = Question(name="loads", hint="Which elements of y need one given pixel? Which need one given weight?")

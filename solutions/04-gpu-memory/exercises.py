@@ -247,7 +247,7 @@ linear_tiled = KernelExercise(
         "the layer without its bias": lambda x, w, b: nets.layers.linear(x, w, 0 * b),
         "the layer with w read as (inputs, outputs)": lambda x, w, b: nets.layers.linear(x, w.reshape(w.T.shape).T, b),
     },
-    hint="Each phase has two barriers. Every thread helps to load, even one that has no output of its own.",
+    hint="The block is TILE x TILE. Each phase has two barriers. Every thread helps to load, even with no output.",
 )
 
 tree = Question(name="tree", hint="128 threads add in the first step, and half as many in each step after it.")
@@ -269,7 +269,7 @@ row_sums = KernelExercise(
         Case("short rows", matrix(5, 3), group="any shape", values="wide"),
     ],
     hidden_kinds=["rows of 2,048", "one long row", "many short rows, with values of every sign and size"],
-    hint="Put the barrier outside the `if`: every thread must reach it at every step.",
+    hint="Thread t adds the columns t, t + THREADS and so on. In the tree, every thread must reach every barrier.",
 )
 
 
@@ -297,7 +297,7 @@ row_maxima = KernelExercise(
     ],
     hidden_kinds=["longer rows", "one long row", "many rows of one element", "values far below zero"],
     explain=about_the_row,
-    hint="Start each lane from -INFINITY. All 32 lanes must reach the shuffle, even those with nothing to read.",
+    hint="The grid's y covers the rows. Start each lane from -INFINITY, and let all 32 reach the shuffle.",
 )
 
 total = KernelExercise(
@@ -336,6 +336,7 @@ softmax = KernelExercise(
         Case("the network's ten scores", matrix(13, 10), group="small scores"),
         Case("scores that overflow expf", matrix(13, 333), "extreme scores", values="large", require=ROWS_BY_WARPS),
         Case("scores whose expf is 0", matrix(5, 45), group="extreme scores", values=underflowing),
+        Case("scores below -1e30", matrix(3, 10), group="extreme scores", values=far_below_zero),
     ],
     hidden_kinds=[
         "one long row",
@@ -347,7 +348,7 @@ softmax = KernelExercise(
     mistakes={
         "the exponentials before they are divided by their sum": lambda x: np.exp(x - x.max(axis=1, keepdims=True)),
     },
-    hint="Subtract the whole row's maximum before every expf. Each lane needs the same maximum, and the same sum.",
+    hint="Subtract the row's maximum, started from -INFINITY, before every expf. Lanes must share it, and the sum.",
 )
 
 EXERCISES = [

@@ -261,7 +261,7 @@ linear_own = layer_exercise(
     "linear_own",
     "fp32",
     allow={"launch", "copy"},
-    hint="Rows of x and of w are `inputs` long, and rows of y are `outputs` long. Sum in a local float.",
+    hint="Rows of x and of w are `inputs` long, and rows of y are `outputs` long. Start a local sum from the bias.",
 )
 
 reuse = Question(
