@@ -56,7 +56,7 @@ def test_serve_run_and_submit(sandbox, tmp_path, monkeypatch):
                 ran = running.result()
             shown = printed_in(laptop.notebook.with_stem(f"{LAB}-run"))
             print(ran, "The cells printed:", shown, sep="\n")
-            assert held
+            assert held and "WARNING" not in server.log.read_text()
             assert f"3 passed, 0 failed, on the {card.properties.name}" in ran and "Op Time: " in ran
             assert "OpTime(" in shown  # the demo cell, through passed, has_gpu and op_times
             assert laptop.notebook.with_name("card.txt").read_text() == f"{card.properties.name} adds up to 10"

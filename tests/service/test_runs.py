@@ -20,6 +20,7 @@ from warpbook.jobs.session import Session
 from warpbook.judge.sandbox import probe
 from warpbook.judge.sandbox.launching import Sandbox
 from warpbook.service.dispatch import Dispatcher
+from warpbook.service.visit import children_reach
 
 WRITES = """
 import os, pathlib
@@ -79,7 +80,7 @@ def test_a_run_is_the_notebook_as_at_home_and_reaches_nothing_hidden(course, sit
         said = laptop("run", laptop.notebook, status=1)
 
     assert "double fails" in said and "scale passes" in said and "1 passed, 1 failed, 1 waiting for a GPU" in said
-    assert re.findall(r"raised (\w+)", said) == ["ZeroDivisionError"]
+    assert re.findall(r"raised (\w+):", said) == ["ZeroDivisionError"] and "GPU, 1 cell raised an error" in said
     executed = folder / "90-tiny-run.ipynb"
     nbformat.validate(json.loads(executed.read_bytes()))
     shown = printed_in(executed)
@@ -106,10 +107,18 @@ def test_a_run_is_the_notebook_as_at_home_and_reaches_nothing_hidden(course, sit
 
 def test_a_run_that_never_ends_gives_back_what_it_showed(course, site, laptop):
     configure(course, "[runner]\nrun_seconds = 2")
-    laptop.save(with_cells({"cells": []}, "print('before')", "import time; time.sleep(600)", "print('after')"))
+    laptop.save(
+        with_cells(
+            {"cells": []},
+            "print('before'); from warpbook.errors import *; raise MachineError",
+            "import time; time.sleep(600)",
+            "print('after')",
+        )
+    )
     with working(site):
         said = laptop("run", laptop.notebook, "--lab", "91", status=1)
     assert "Cell 2 was left out" in said and "No file came back" in said
+    assert "a fault of the runner" in said and "1 cell raised an error, not every cell ran to its end" in said
     shown = printed_in(laptop.notebook.with_stem("91-plain-run"))
     assert "before" in shown and "after" not in shown
 
@@ -124,4 +133,6 @@ def test_under_landlock_a_child_may_name_its_threads_as_cuda_must(monkeypatch):
             return run.run(Cell(id="1", source=NAMES_A_THREAD))[0]["text"]
 
     assert "Permission denied" in printed(None)
-    assert printed(Card("GPU-none", EMULATED)).split() == ["named", "kept"]
+    absent = Card("GPU-none", EMULATED)
+    assert printed(absent).split() == ["named", "kept"]
+    assert not children_reach(absent, "landlock")

@@ -40,7 +40,9 @@ def awaited(runner: "Runner", ticket: "Ticket") -> "Result":
 def show_result(result: "Result") -> None:
     for text in (*(check.text for check in result.checks), *result.errors, *(f"Note: {n}" for n in result.notes)):
         say(text)
-    if result.checks:
+    if result.blames_machine:
+        say("\nA MachineError is a fault of the runner, not of your work. Tell your instructor.")
+    if result.checks or has_failed(result):
         where = f"the {result.card}" if result.card else "the emulator, since the runner has no GPU"
         say(f"\nOn the visible cases: {result.summary}, on {where}. Grading adds hidden cases.")
 

@@ -78,13 +78,16 @@ class Result(Carrier):
     files: dict[str, bytes] = Field(default_factory=dict, repr=False)
     errors: tuple[str, ...] = ()  # that cells raised
     notes: tuple[str, ...] = ()
+    blames_machine: bool = False  # a cell raised MachineError
     whole: bool = True  # False if a cell crashed, or was past a limit
 
     @property
     def summary(self) -> str:
         statuses = [check.status for check in self.checks]
         waiting = f", {statuses.count('needs-gpu')} waiting for a GPU" if "needs-gpu" in statuses else ""
-        return f"{statuses.count('pass')} passed, {statuses.count('fail')} failed{waiting}"
+        errors = f", {len(self.errors)} cell{'s' * (len(self.errors) > 1)} raised an error" if self.errors else ""
+        rest = f"{waiting}{errors}{', not every cell ran to its end' * (not self.whole)}"
+        return f"{statuses.count('pass')} passed, {statuses.count('fail')} failed{rest}"
 
 
 class Grade(Model):

@@ -94,6 +94,8 @@ class Dispatcher:
         match outcome:
             case Result() as result:
                 queue.finish(self._storage, task, result.summary, result)
+                if result.blames_machine:
+                    log.warning("%s blames this machine; try `warpbook doctor`. %.500r", task.ticket, result.errors)
             case (Result() as result, Record() as record):
                 summary = "it cannot be graded" if record.problem else result.summary
                 queue.finish(self._storage, task, summary, result, record.model_dump_json())

@@ -45,6 +45,7 @@ def judge(preview: Preview) -> tuple[Result, Record]:
         card=next((card.properties.name for card in cards()), ""),
         checks=tuple(Check(exercise=v.exercise, status=v.status, text=as_text(v)) for v in verdicts.values()),
         errors=raised(outcome.outputs),
+        whole=not outcome.notes,
         notes=tuple(map(text, (*choice.notes, *outcome.notes))),
     )
     return result, Record(basis=_NO_BASIS, verdicts={cell: _bare(verdict) for cell, verdict in verdicts.items()})

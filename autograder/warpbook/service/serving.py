@@ -13,10 +13,12 @@ from warpbook.course import grading
 from warpbook.course.layout import PRIVATE, Course
 from warpbook.cuda.driver import cards
 from warpbook.errors import Error, MachineError
+from warpbook.judge.sandbox import probe
 from warpbook.service import tokens
 from warpbook.service.dispatch import Dispatcher
 from warpbook.service.routes import application
 from warpbook.service.site import Site, log
+from warpbook.service.visit import children_reach
 
 
 def serve(course: Course, host: str, port: int, options: grading.Options) -> None:
@@ -30,6 +32,8 @@ def serve(course: Course, host: str, port: int, options: grading.Options) -> Non
             log.warning("There is no sandbox: whoever has a token can run code as you, and read all of the course.")
         site = Site(course, next((card.properties.name for card in cards()), ""))
         stack.callback(site.close)
+        if site.card and options.sandbox and probe().kind == "landlock" and not children_reach(cards()[0], "landlock"):
+            log.warning("Under Landlock, checks in `warpbook run` cannot use the GPU. Install bubblewrap for that.")
         if not site.labs():
             log.warning("No lab is released yet. Run `warpbook release LAB`.")
         if not tokens.holders(site.storage):

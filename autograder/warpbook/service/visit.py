@@ -14,14 +14,19 @@ from warpbook.client.protocol import Check, RanCell, Result
 from warpbook.course.reading import read_notebook, text
 from warpbook.course.runner import RunnerRules
 from warpbook.cuda import emulator
-from warpbook.cuda.driver import cards
+from warpbook.cuda.driver import Card, cards
 from warpbook.jobs import warm
 from warpbook.jobs.job import Cell, Limits, Output
 from warpbook.jobs.outputs import errors
 from warpbook.jobs.running import sandbox_kind
 from warpbook.jobs.session import Session
 from warpbook.judge.lock import holding
-from warpbook.judge.sandbox.launching import Sandbox
+from warpbook.judge.sandbox.launching import Kind, Sandbox
+
+_CHILD_WITH_A_CARD = """
+import subprocess, sys
+subprocess.check_call([sys.executable, "-c", "from warpbook.cuda.driver import cards; cards()"])
+"""
 
 
 @dataclass(frozen=True)
@@ -55,9 +60,16 @@ def run(visit: Visit) -> Result:
         cells=tuple(RanCell(source=cell.source, outputs=outputs[cell.id]) for cell in cells),
         files=written,
         errors=raised(outputs),
+        blames_machine=session.blames_machine,
         whole=not session.notes,
         notes=(*(note.replace("Grading went on", "The run went on") for note in session.notes), *notes),
     )
+
+
+def children_reach(card: Card, kind: Kind | None) -> bool:
+    """Whether a process that a notebook starts, as its judge does, can use the card."""
+    with Sandbox(kind, Limits(), at_home=True) as sandbox, closing(Session(sandbox, Limits(), card)) as session:
+        return not errors(session.run(Cell(id="child", source=_CHILD_WITH_A_CARD))) and not session.notes
 
 
 def raised(outputs: Mapping[str, list[Output]]) -> tuple[str, ...]:
