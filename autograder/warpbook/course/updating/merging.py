@@ -66,7 +66,7 @@ class _Merging:
         blocks, shifted = self._blocks(), moved(self.successors)
         found = {block.slot: index for index, block in enumerate(blocks) if block.slot is not None}
         staying = {slot: (index, 0, slot) for slot, index in found.items() if slot not in shifted}
-        places = all_places(self.new, staying, len(blocks))
+        places = all_places(self.new, staying, len(blocks)) | staying
         placed = [(places[slot], self._arriving(slot)) for slot in range(len(self.new)) if slot not in found]
         for index, block in enumerate(blocks):
             if block.slot is not None:
@@ -84,7 +84,11 @@ class _Merging:
                 waiting.append(as_cell(each.given))
                 continue
             if each.slot is not None and self._heads[each.slot] is each:
-                blocks.append(_Block(each.slot, [*waiting, *self._head(each, self.new[each.slot])]))
+                cell, above = self.new[each.slot], blocks[-1].trail
+                # Text next to a blank written answer is graded as that answer, so nothing new may come between them.
+                while role(cell) == "written" and not each.edited and above and above[-1]["cell_type"] != "code":
+                    waiting.insert(0, above.pop())
+                blocks.append(_Block(each.slot, [*waiting, *self._head(each, cell)]))
             elif kept := self._other(each):
                 if each.edited and _bound(each.given.source) & arriving:
                     blocks.append(_Block(None))  # new cells go above it, so that they replace nothing of the student's
