@@ -22,7 +22,10 @@ def compiler(request, monkeypatch):
     if name == "arm64":
         if not (shutil.which("qemu-aarch64") and Path(CROSS_ROOT).is_dir()):
             pytest.skip("needs qemu-user and g++-aarch64-linux-gnu")
-        monkeypatch.setattr(process, "RUNNER", ("qemu-aarch64", "-L", CROSS_ROOT))
+        if "unsigned_wraps" in request.node.name:
+            pytest.skip("with so few addresses, an index of 4 billion cannot be traced to its array")
+        # QEMU takes minutes to keep track of terabytes of addresses, so it is given few, as a small machine would be.
+        monkeypatch.setattr(process, "RUNNER", ("qemu-aarch64", "-R", "24G", "-L", CROSS_ROOT))
         name = CROSS_COMPILER
     if not shutil.which(name):
         pytest.skip(f"needs {name}")

@@ -45,7 +45,8 @@ def read_log(log: str) -> list[Diagnostic]:
         if match["file"] == FILE:
             number = int(match["line"] or match["nvrtc_line"] or 0)
         elif is_error:  # inside a header of ours or the system's: a line nearby says where the user came in
-            near = (*reversed(lines[max(0, index - 3) : index]), *lines[index + 1 : index + 30], *lines[:index])
+            near = (*reversed(lines[max(0, index - 3) : index]), *lines[index + 1 : index + 60], *lines[:index])
+            near = tuple(text for text in near if not re.match(r"In file included from| +from ", text))
             number = next((int(use[1] or use[2]) for text in near if (use := _USER_LINE.search(text))), 0)
         text = re.sub(r" \[-[Wf][\w=,+-]+\]$", "", match["text"].strip())[:400]
         in_names = match["file"] in (NAMES_FILE, "__nv_name_map")

@@ -27,7 +27,7 @@ _CUDA_FLAGS = (
     "-ffp-contract=off",  # the same rounding on x86-64 and arm64, checked or not
 )
 _GPU_ARITHMETIC = (shifts.clamp, casts.saturate)  # the passes that change results, so that every build has them
-_CPP_WARNINGS = ("-Werror=return-type", "-Wuninitialized")
+_CPP_WARNINGS = ("-Werror=return-type", "-Wuninitialized", "-Wunused-value")  # the last for x[i, k]
 
 
 def prepare() -> None:

@@ -6,8 +6,8 @@ from warpbook.cuda.emulator.process import Outcome
 # For each kind of record: what a thread did, and what to try.
 _WARNINGS = {
     "early_exit": (
-        "has returned, and never reaches this __syncthreads().",
-        "GPUs accept that, but it is safer to keep every thread to the last barrier and guard only its accesses.",
+        "never reaches this __syncthreads(): it returns first, or a branch takes it past.",
+        "GPUs get by if that thread then ends, but every thread should reach each barrier. Guard only the accesses.",
     ),
     "absent_lane": (
         "shuffles from lane {lane}, which has returned or does not exist.",
