@@ -6,6 +6,7 @@ import pytest
 from judging import LAB, linear, new_judge, verdict_of
 from warpbook import nets
 from warpbook.errors import UsageError
+from warpbook.judge.channel import Message
 from warpbook.judge.judging import Judge
 from warpbook.judge.lab import load_lab, write_expected
 from warpbook.nets import layers
@@ -111,3 +112,13 @@ def test_kernels_in_the_network(device):
         for wrong in linear({"row >= batch || ": ""}), linear({"= sum;": "+= sum;"}):
             assert verdict_of(judge, "accuracy-gpu", wrong).status == "fail"
         assert verdict_of(judge, "subset", linear({"sum +=": "sum -="})).status == "fail"
+
+
+def test_the_digests_that_students_have_answer_no_question(judge):
+    right = judge.lab.answer_digests(judge.lab.exercise("guess"))
+
+    class Forged:
+        def ask(self, question, seconds):
+            return Message({"digests": right, "value": right})
+
+    assert judge.verdict("guess", [Forged()]).credit == 0

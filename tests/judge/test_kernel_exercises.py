@@ -144,6 +144,7 @@ def test_what_the_emulator_lacks_is_judged_on_the_gpu_alone(device):
     with new_judge() as judge:
         verdict = verdict_of(judge, "linear", linear({STORE: rare + STORE}))
     assert verdict.status == ("pass" if device == "gpu" else "needs-gpu")
+    assert verdict.unchecked == (device == "gpu")
     assert ("GPU alone" if device == "gpu" else "Only a GPU") in as_text(verdict)
 
 

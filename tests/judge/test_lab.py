@@ -1,4 +1,5 @@
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
@@ -82,3 +83,14 @@ def test_every_kind_of_machine_error_is_no_score():
 
     with new_judge() as judge, pytest.raises(MachineError, match="not installed"):
         verdict_of(judge, "linear", lacks_a_header)
+
+
+def test_an_executor_that_stalls_once_costs_no_points(monkeypatch):
+    started, start = [], PlainLauncher.start
+    monkeypatch.setattr(PlainLauncher, "start", lambda *given: started.append(start(*given)) or started[-1])
+    with new_judge() as judge:
+        verdict_of(judge, "again", linear())
+        started[0].send_signal(signal.SIGSTOP)
+        monkeypatch.setattr("warpbook.judge.remote.EMULATOR_SECONDS", 5)
+        assert verdict_of(judge, "linear", linear()).credit == 1
+    assert len(started) == 2

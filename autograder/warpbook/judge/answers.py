@@ -71,7 +71,8 @@ def results_of(
     given = {name: None if name in inputs else each for name, each in arguments.items() if not isinstance(each, Output)}
     reply = _ask(answer, Message({"ask": "call", "arguments": given}, dict(inputs)), seconds)
     if changed := [name for name in inputs if reply.fields.get("changed") == name]:
-        raise Failure(f"Your function changed its input {changed[0]}. Return a new array, and leave the inputs alone.")
+        advice = "Return a new array, and leave the inputs alone."
+        raise Failure(f"Your function changed its input {changed[0]}. {advice}", fatal=True)
     outputs = {name: each for name, each in arguments.items() if isinstance(each, Output)}
     if len(reply.arrays) != len(outputs):
         raise Failure(f"Your function should return {' and '.join(outputs)}, and returned another number of values.")
@@ -85,9 +86,12 @@ def results_of(
     return results
 
 
-def digests_of(answer: Answer, question: str) -> dict[str, Any]:
-    digests = _ask(answer, Message({"ask": "value", "question": question}), RECORDING_SECONDS).fields.get("digests")
-    return digests if isinstance(digests, dict) else {}
+def digests_of(answer: Answer, question: str) -> dict[str, str]:
+    value = _ask(answer, Message({"ask": "value"}), RECORDING_SECONDS).fields.get("value")
+    try:
+        return questions.digests(question, value)
+    except (RecursionError, ValueError):
+        raise Failure("The answer is too large, or nested too deeply, to be one.") from None
 
 
 def _ask(answer: Answer, question: Message, seconds: float) -> Message:
@@ -136,7 +140,7 @@ def _call(function: Any, question: Message) -> Message:
 def _value(value: Any, question: Message) -> Message:
     if all(part is None or part is ... for part in (value.values() if isinstance(value, Mapping) else [value])):
         raise Error("This question is not answered yet.")
-    return Message({"digests": questions.digests(question.fields["question"], value)})
+    return Message({"value": questions.sendable(value)})
 
 
 _REPLIES: dict[str, Callable[[Any, Message], Message]] = {"record": _record, "call": _call, "value": _value}

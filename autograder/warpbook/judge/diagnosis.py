@@ -49,7 +49,7 @@ def _poison_left(name: str, got: NDArray[Any], wrong: Mask, trial: Trial, rerun:
         return None
     again = rerun(_MARKER)[name]
     if (unwritten := poisoned & (again == _MARKER)).any():
-        advice = "Does every index cover its whole range, the batch included? A grid must be rounded up."
+        advice = "Does every index cover its whole range, and is any grid rounded up?"
         return (
             f"{_count(unwritten, name)} never written{_region(name, unwritten)}. {'' if unwritten.all() else advice}",
             f"Some elements of {name} were never written.",

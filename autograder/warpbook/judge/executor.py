@@ -68,6 +68,13 @@ def time_plan(request: Message) -> Message:
     return optime.measure(request)
 
 
+def vouch(request: Message) -> Message:
+    from warpbook.judge import optime
+
+    optime.require_free_card()
+    return Message({})
+
+
 def infer(request: Message) -> Message:
     from warpbook.judge import inference
 
@@ -80,6 +87,7 @@ _REQUESTS: dict[str, Callable[[Message], Message]] = {
     "run": run,
     "time": time_plan,
     "infer": infer,
+    "vouch": vouch,
 }
 
 

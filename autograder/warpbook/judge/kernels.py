@@ -45,6 +45,7 @@ class KernelJudge:
         return card.verdict(
             device="CPU" if isinstance(self.exercise, CppExercise) else device,
             counts=first.counts if first and first.reports else None,
+            unchecked=bool(self._lacking),
             fingerprint=fingerprint(next(iter(self._evidence.values()))) if identify and self._evidence else "",
         )
 
@@ -54,6 +55,8 @@ class KernelJudge:
         try:
             replayed = self._replay(self.bench.emulator, trial)
         except NotEmulated as error:
+            if isinstance(self.exercise, CppExercise):  # nothing else would run it
+                raise Failure(str(error), "Your function could not be run.", fatal=True) from None
             self._lacking = self._lacking or ("A hidden case uses what it lacks." if trial.hidden else str(error))
             if requirements:
                 why = "This exercise is judged by the emulator's counts, so the emulator must be able to run it."

@@ -15,6 +15,7 @@ from warpbook.cuda.emulated import POISON
 from warpbook.cuda.gpu import translated
 from warpbook.cuda.plan import Plan, read_plan
 from warpbook.cuda.replay import Replay
+from warpbook.errors import MachineError
 from warpbook.judge.channel import Message
 from warpbook.judge.exercises import Input, KernelExercise, Output
 from warpbook.judge.lab import run_source
@@ -38,6 +39,13 @@ class _Wrong(Exception):
 def prepare() -> None:
     with translated():
         stopwatch.prepare()
+
+
+def require_free_card() -> None:
+    with translated():
+        watch = stopwatch.Stopwatch()
+        if all(watch.milliseconds(lambda: None)[1] for _ in range(REPEATS)):
+            raise MachineError("A plan timed out while something else was using the GPU. Free the card, and try again.")
 
 
 def measure(request: Message) -> Message:

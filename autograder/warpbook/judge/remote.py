@@ -14,6 +14,7 @@ _START_SECONDS = 300.0
 # The emulator limits each launch's CPU time itself, so its deadline is only a backstop.
 EMULATOR_SECONDS = 600.0
 GPU_SECONDS = 90.0
+_RUNS_A_PLAN = ("run", "time", "infer")
 
 
 class Executor:
@@ -57,20 +58,23 @@ class Executor:
         raise failure_from(reply.fields)
 
     def _exchange(self, request: Message) -> Message:
-        """An executor that dies may have been killed from outside, so the plan gets a second chance."""
+        """An executor may have been killed or stalled from outside, so the plan gets a second chance."""
         seconds = GPU_SECONDS if self._card else EMULATOR_SECONDS
+        timeouts = 0
         for _ in range(2):
             try:
                 return self.start().ask(request, seconds)
-            except ChannelTimeout:
-                self.stop()
-                message = f"timeout: the launches did not finish in {seconds:.0f} s. Look for an endless loop."
-                raise Failure(message, fatal=True) from None
             except ChannelError as error:
+                timeouts += isinstance(error, ChannelTimeout)
                 reason = self.stop() or str(error)
             except BaseException:  # such as Ctrl-C: the reply is still to come, and would answer the next request
                 self.stop()
                 raise
-        if self._card:  # no kernel on a GPU can end its host process
-            raise MachineError(f"The GPU's executor stopped twice: {reason}. Run `warpbook doctor`.")
+        if timeouts == 2 and request.fields["do"] in _RUNS_A_PLAN:
+            if self._card:
+                self.ask("vouch")  # raises MachineError unless the card is well, and ours alone
+            message = f"timeout: the launches did not finish in {seconds:.0f} s. Look for an endless loop."
+            raise Failure(message, fatal=True)
+        if self._card or timeouts:  # no kernel on a GPU can end its host process, and compilers have their own limit
+            raise MachineError(f"The judge's executor failed twice: {reason}. Run `warpbook doctor`.")
         raise Failure(f"crash: the process that ran your kernels stopped twice: {reason}.", fatal=True)

@@ -69,6 +69,7 @@ class Verdict(Model):
     accuracy: Accuracy | None = None
     mismatch: Mismatch | None = None
     counts: Counts | None = None  # of the first visible case, on the emulator
+    unchecked: bool = False  # judged on a GPU alone, so a race or a bad access could have passed
     fingerprint: str = ""  # equal for answers that launch the same code in the same way
 
     @property
