@@ -11,7 +11,7 @@ demo: setup
 	$(BIN)/warpbook demo
 
 test: setup
-	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal
+	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist loadgroup
 
 lab: setup
 	$(BIN)/warpbook lab

@@ -8,6 +8,14 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 @pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """GPU tests take turns, since an Op Time on a shared card is unreliable."""
+    for item in items:
+        if item.get_closest_marker("gpu"):
+            item.add_marker(pytest.mark.xdist_group("gpu"))
+
+
+@pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item):
     """A test marked `gpu` runs on one, and every other on the emulator, whatever the machine has."""
     from warpbook.cuda.driver import survey
