@@ -5,7 +5,7 @@ import pytest
 
 from course.classroom import LAB, NOTEBOOK, files_under
 from course.term import CANVAS, CHECKPOINT, DUE, MOODLE, command, march, saved, settle
-from warpbook.course.policy.history import history
+from warpbook.course.policy.history import history, latest
 from warpbook.course.sites.collecting import collect
 from warpbook.course.sites.rosters import import_roster
 from warpbook.errors import UsageError
@@ -93,6 +93,14 @@ def test_a_download_must_say_which_date_it_is_for(course):
     collect(course, LAB, zipped(course, {RIGHT: "1"}), at="first")
     collect(course, LAB, zipped(course, {f"again/{RIGHT}": "2"}), at="due")
     assert (on_time(course, "sample-right", "why"), on_time(course, "sample-right")) == ([True, False], [True, True])
+
+
+def test_going_back_to_earlier_work_in_a_download_with_no_times_gets_a_notice(course):
+    notices = [" ".join(collect(course, LAB, zipped(course, {RIGHT: text})).notices) for text in "AABBA"]
+    assert ["a different submission has followed it" in text for text in notices] == [False] * 4 + [True]
+    assert f"submitted/sample-right/{LAB}/" in notices[-1]
+    (course.submitted("sample-right", LAB) / NOTEBOOK).write_text("A")
+    assert latest(course, LAB, "sample-right").notebooks == {NOTEBOOK: b"A"}
 
 
 def test_a_students_own_zip_is_unpacked_and_a_bad_one_stops_nobody(course):

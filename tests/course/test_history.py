@@ -6,7 +6,7 @@ from datetime import datetime
 import pytest
 
 from course.classroom import LAB, NOTEBOOK, files_under, submit
-from course.term import TEAM, hand_in, march, settle
+from course.term import DUE, TEAM, hand_in, march, settle
 from warpbook.course.layout import Course
 from warpbook.course.policy import history as filing
 from warpbook.course.policy.history import file_submission, history, latest
@@ -95,3 +95,44 @@ def test_a_wrong_filing_writes_nothing(course, student, name, time):
     with pytest.raises(UsageError):
         file_submission(course, LAB, student, {name: b""}, time)
     assert list(files_under(course.root)) == ["course.toml"]
+
+
+@pytest.mark.parametrize("seen_first", [False, True])
+@pytest.mark.parametrize(("student", "owner"), [("sample-one", "sample-one"), ("sample-a", "team~red")])
+def test_a_filing_displaces_a_folder_that_has_no_time(course, student, owner, seen_first):
+    course = settle(course, TEAM, DUE)
+    submit(course, student, b"by hand")
+    if seen_first:
+        assert current(course, owner) == b"by hand"
+    hand_in(course, student, b"filed", march(2))
+    assert (kept(course, student), current(course, owner)) == ([b"by hand", b"filed"], b"filed")
+
+
+def test_a_folder_with_no_time_follows_what_was_there_before_it(course):
+    hand_in(course, "sample-one", b"2", march(2))
+    shutil.rmtree(course.submitted("sample-one", LAB))
+    submit(course, "sample-one", b"by hand")
+    for day, expected in ((2, b"by hand"), (1, b"by hand"), (3, b"3")):
+        hand_in(course, "sample-one", b"%d" % day, march(day))
+        assert current(course, "sample-one") == expected
+    assert kept(course, "sample-one") == [b"1", b"2", b"by hand", b"3"]
+
+
+def test_a_submission_leaves_the_team_with_its_member(course):
+    hand_in(course, "sample-b", b"b", march(2))
+    course = settle(course, TEAM.replace("sample-b", "sample-c"))
+    assert course.submitters(LAB) == ["sample-b"]
+    hand_in(course, "sample-a", b"a", march(1))
+    assert {name: current(course, name) for name in course.submitters(LAB)} == {"team~red": b"a", "sample-b": b"b"}
+    assert kept(course, "sample-a") == [b"a"]
+
+
+def test_a_folder_that_was_placed_for_a_team_is_its_own(course):
+    submit(course, "team~red", b"ours")
+    assert (course.submitters(LAB), current(course, "team~red")) == (["team~red"], b"ours")
+
+
+def test_what_was_handed_in_for_a_team_follows_earlier_work_alone(course):
+    hand_in(settle(course), "sample-a", b"alone", march(1))
+    hand_in(settle(course, TEAM), "sample-a", b"together", march(2))
+    assert current(settle(course), "sample-a") == b"together"

@@ -4,6 +4,7 @@ import shutil
 import pytest
 
 from course import classroom
+from course.term import march, settle
 from warpbook.cli import main
 from warpbook.course import grading
 from warpbook.course.creation import create_course
@@ -11,6 +12,7 @@ from warpbook.course.database import opened, transaction
 from warpbook.course.editions import load_edition
 from warpbook.course.gradebook import save_grade
 from warpbook.course.layout import find_course
+from warpbook.course.policy.history import file_submission
 from warpbook.course.ranking.board import FLOOR, REFERENCE, board
 from warpbook.course.ranking.final import award
 from warpbook.course.ranking.page import as_page
@@ -81,7 +83,7 @@ def times(milliseconds, card="Card <b>", reliable=True):
 
 
 @pytest.fixture
-def timed(pending, tmp_path):
+def timed(contest, pending, tmp_path):
     """A gradebook as a GPU would leave it."""
     course = classroom.copied(pending, tmp_path / "course")
     record = classroom.standing(course, "sample-waiting", LAB).record
@@ -89,6 +91,7 @@ def timed(pending, tmp_path):
     entries |= {"elsewhere": times(0.1, card="Other"), "shared": times(9, reliable=False)}
     with opened(course.gradebook) as database, transaction(database):
         for name, measured in entries.items():
+            classroom.submit(course, f"sample-{name}", contest[1], lab=LAB)
             status = "pass" if measured else "fail"
             verdict = Verdict(exercise="scale-gpu", status=status, credit=bool(measured), summary="", op_times=measured)
             changed = record.model_copy(update={"verdicts": record.verdicts | {CHECK: verdict}})
@@ -142,6 +145,24 @@ def test_points_reach_the_gradebook_the_export_and_the_board(timed):
     assert "Place 1 of 3" in classroom.standing(timed, "sample-fast", LAB).comments["ranking"]
     shown, lines = named(timed)
     assert [line.name for line in shown.lines[:2]] == [FLOOR, REFERENCE] and lines["slow"].points == 3.88
+
+
+def test_a_late_entry_stays_late_when_it_is_handed_in_again(contest, tmp_path):
+    due, name = f'[labs.{LAB}]\ndue = "2026-03-10 12:00 UTC"\n', "sample-late"
+    course = settle(classroom.copied(contest[0], tmp_path / "course"), due)
+    files = {f"{LAB}.ipynb": classroom.as_bytes(contest[1])}
+    for day in (9, 11, 13):
+        file_submission(course, LAB, name, files, march(day))
+    classroom.grade(course, LAB)
+    entry = Final(submission="of the 11th", submitted=march(11).replace(tzinfo=None), times=times(1))
+    with opened(course.gradebook) as database:
+        edition = load_edition(database, LAB)
+        results = Results(edition=edition.fingerprint(), card="Card <b>", marks={FLOOR: (0.5,)})
+        award(database, edition, results, {name: entry}, Rules())
+    assert classroom.rows(course, LAB)[name].exercises["ranking"].score == 7.5
+    course = settle(course, due, f'extensions.{name} = "2 days"')
+    classroom.grade(course, LAB)
+    assert classroom.rows(course, LAB)[name].exercises["ranking"].score == 10
 
 
 def run(course, monkeypatch, capsys, *arguments):

@@ -1,9 +1,13 @@
 """What a second run does: nothing that was marked or measured is lost, and nothing stale stays."""
 
+import base64
+import shutil
+
 import pytest
 
 from course import classroom
 from course.classroom import LAB, TINY, WRONG_DOUBLE, grade, mark, right, rows, scores, standing, submit
+from course.term import TEAM, hand_in, march, settle
 from warpbook.course.database import opened, transaction
 from warpbook.course.editions import load_edition
 from warpbook.course.gradebook import save_grade
@@ -15,10 +19,10 @@ STUDENT = "sample-right"
 LATER = {"timestamp.txt": b"2026-03-02 08:00:00.000000 UTC"}
 
 
-def as_if_on_a_gpu(course):
+def as_if_on_a_gpu(course, unchecked=False):
     record = standing(course, STUDENT).record
     time = OpTime(label="all", milliseconds=0.25, spread=0.0, floor=0.1, card="Test card", repeats=9)
-    passed = Verdict(exercise="negate-gpu", status="pass", credit=1, summary="", op_times=(time,))
+    passed = Verdict(exercise="negate-gpu", status="pass", credit=1, summary="", op_times=(time,), unchecked=unchecked)
     record = record.model_copy(update={"verdicts": record.verdicts | {"check-negate-gpu": passed}})
     with opened(course.gradebook) as database, transaction(database):
         save_grade(database, load_edition(database, LAB), STUDENT, None, record)
@@ -72,10 +76,54 @@ def test_a_gpu_result_stays_until_the_code_changes(graded):
     assert (row.status, row.score, row.pending_points, row.op_time_ms) == ("pending", 6, 3, None)
 
 
+def test_a_gpu_result_does_not_outlast_the_limits_it_was_found_under(graded):
+    as_if_on_a_gpu(graded)
+    course = settle(graded, "[limits]\ncell_seconds = 777\n")
+    assert grade(course) == {STUDENT: "graded"}
+    row = rows(course)[STUDENT]
+    assert (row.status, row.score, row.pending_points) == ("pending", 10, 3)
+
+
+def test_a_verdict_that_the_emulator_had_no_part_in_is_flagged(graded):
+    assert standing(graded, STUDENT).record.flags == ()
+    as_if_on_a_gpu(graded, unchecked=True)
+    grade(graded, force=True)
+    (flag,) = standing(graded, STUDENT).record.flags
+    assert flag.startswith("check-negate-gpu was judged on the GPU alone")
+    assert (rows(graded)[STUDENT].notes, rows(graded)[STUDENT].score) == ((flag,), 13)
+
+
+def test_a_withdrawn_submission_is_missing(graded):
+    shutil.rmtree(graded.submitted(STUDENT, LAB))
+    row = rows(graded)[STUDENT]
+    assert (row.status, row.score, row.submitted_at) == ("missing", None, None)
+    assert {exercise.score for exercise in row.exercises.values()} == {None}
+    assert "withdrawn" in row.notes[0]
+
+
+def test_a_grade_is_outdated_by_what_was_handed_in_for_a_team_that_has_ended(graded):
+    hand_in(settle(graded, TEAM.replace("sample-a", STUDENT)), STUDENT, right(double=WRONG_DOUBLE), march(2))
+    assert rows(settle(graded))[STUDENT].status == "outdated"
+
+
+def test_files_that_students_do_not_get_reach_neither_their_code_nor_their_feedback(course):
+    folder = course.solutions / LAB
+    for name in ("Hidden-table.csv", "hidden-figure.svg", "table.csv"):
+        (folder / name).write_text(f"<svg>{name}</svg>")
+    release(course, LAB)
+    figures = ("figures/arrow.svg", "figures/answer.svg", "hidden-figure.svg")
+    listing = "import glob\nprint(sorted(glob.glob('*.csv') + glob.glob('**/*.svg', recursive=True)))"
+    notebook = right(why=" ".join(f"![]({name})" for name in figures), double=f"{listing}\n{classroom.DOUBLE}")
+    submit(course, STUDENT, notebook)
+    grade(course)
+    shown, page = course.autograded(STUDENT, LAB).read_text(), course.feedback(STUDENT, LAB).read_text()
+    assert "['figures/arrow.svg', 'table.csv']" in shown
+    inlined = [base64.b64encode((folder / name).read_bytes()).decode() in shown + page for name in figures]
+    assert inlined == [True, False, False]
+
+
 @pytest.mark.gpu
 def test_a_run_on_a_gpu_fills_in_what_was_pending(course, monkeypatch):
-    import shutil
-
     shutil.copytree(TINY, course.solutions / TINY.name)
     release(course, TINY.name)
     submit(course, STUDENT, right(TINY), lab=TINY.name)

@@ -62,22 +62,31 @@ def assess(entry: Entry) -> Assessed:
     except Unreadable as error:
         return Assessed(Record(basis=basis, problem=str(error)))
     notebook = choice.repaired.notebook
-    job = job_for(notebook, edition.lab, edition.files, terms.seed, terms.sandbox, terms.limits, (terms.root,))
+    job = job_for(
+        notebook, edition.lab, edition.files, terms.seed, terms.sandbox, terms.limits, (terms.root,), edition.given
+    )
     outcome = run_job(job)
 
     fingerprint, flags = _fingerprint(job), list(choice.flags)
     if "timestamp.txt" in submission.stamps and submission.timestamp() is None:
         flags.append("timestamp.txt holds no date and time that can be read, so the submission has none.")
+    verdicts = _fuller(_storable(outcome.verdicts), entry.earlier, fingerprint, basis)
+    flags += [
+        f"{cell} was judged on the GPU alone, since the emulator could not run its kernel. "
+        "A race or a bad memory access may have gone unseen."
+        for cell, verdict in verdicts.items()
+        if verdict.unchecked
+    ]
     record = Record(
         basis=basis,
         file=choice.name,
         job=fingerprint,
-        verdicts=_fuller(_storable(outcome.verdicts), entry.earlier, fingerprint),
+        verdicts=verdicts,
         answers=_to_mark(choice.repaired),
         notes=tuple(map(text, (*choice.notes, *outcome.notes, *_ranked_as(terms, submission.student)))),
         flags=tuple(flags),
     )
-    images = Images(edition.files), Images(edition.files | submission.images)
+    images = Images(edition.student_files), Images(edition.student_files | submission.images)
     # Where the grader keeps no output, the student's own is of more use than a notice.
     outputs = {cell: made for cell, made in outcome.outputs.items() if [o.get("text") for o in made] != [WITHHELD]}
     shown = present(notebook, outputs, record, *images)
@@ -92,6 +101,7 @@ def job_for(
     sandbox: bool = True,
     limits: Limits | None = None,
     private: tuple[str, ...] = (),
+    given: tuple[str, ...] | None = None,
 ) -> Job:
     """The job for a notebook whose test cells can be trusted: a master, a release or a repaired submission."""
     cells = tuple(
@@ -100,7 +110,9 @@ def job_for(
         if cell["cell_type"] == "code" and not has_tag(cell, DEMO) and not has_tag(cell, SOLUTION_ONLY)
     )
     limits = limits or Limits()
-    return Job(lab=lab, lab_files=files, cells=cells, seed=seed, limits=limits, sandbox=sandbox, private=private)
+    return Job(
+        lab=lab, lab_files=files, given=given, cells=cells, seed=seed, limits=limits, sandbox=sandbox, private=private
+    )
 
 
 def _ranked_as(terms: Terms, student: str) -> list[str]:
@@ -111,7 +123,8 @@ def _ranked_as(terms: Terms, student: str) -> list[str]:
 def _fingerprint(job: Job) -> str:
     names = sorted(name for name in job.lab_files if not name.lower().endswith(tuple(IMAGE_TYPES)))
     files = (part for name in names for part in (name, job.lab_files[name]))
-    return digest(job.seed or b"", *files, *(cell.source for cell in job.cells))
+    given = [name for name in names if job.given is None or name in job.given]
+    return digest(job.seed or b"", json.dumps(given), *files, *(cell.source for cell in job.cells))
 
 
 def _storable(verdicts: dict[str, Verdict]) -> dict[str, Verdict]:
@@ -122,9 +135,9 @@ def _storable(verdicts: dict[str, Verdict]) -> dict[str, Verdict]:
     }
 
 
-def _fuller(fresh: dict[str, Verdict], earlier: Record | None, job: str) -> dict[str, Verdict]:
-    """A run without a GPU does not undo what a GPU found out about the same code under the same checks."""
-    if earlier is None or earlier.job != job:
+def _fuller(fresh: dict[str, Verdict], earlier: Record | None, job: str, basis: Basis) -> dict[str, Verdict]:
+    """A run without a GPU does not undo what a GPU found out about the same code under the same checks and limits."""
+    if earlier is None or earlier.job != job or earlier.basis.conditions != basis.conditions:
         return fresh
     before, now = (
         {cell for cell, verdict in verdicts.items() if verdict.status == "needs-gpu"}

@@ -13,7 +13,7 @@ from warpbook.course.gradebook import Student, students
 from warpbook.course.layout import Course
 from warpbook.course.policy.checking import require_fit
 from warpbook.course.policy.credit import credited
-from warpbook.course.policy.history import latest
+from warpbook.course.policy.history import history, latest
 from warpbook.course.policy.rules import TEAM
 from warpbook.course.records import Edition, Record, Standing, State
 from warpbook.course.submissions import read_submission
@@ -24,6 +24,8 @@ from warpbook.model import Model
 # The first that applies: nothing submitted; a file that cannot be graded; not graded yet; changed since it was graded;
 # points that wait for a GPU; for a marker; a manual mark to look at again; final.
 Status = Literal["missing", "unreadable", "not graded", "outdated", "pending", "unmarked", "review", "graded"]
+
+_WITHDRAWN = "A submission was graded, but is no longer in submitted/ or history/, so it counts as withdrawn."
 
 
 class Exercise(Model):
@@ -81,7 +83,10 @@ def rows(course: Course, database: Database, lab: str, only: Collection[str] | N
         owner = settings.owner(lab, name)
         standing = credited(course, database, edition, owner)
         record = standing.record if standing else None
-        resubmitted = record is not None and owner in submitters and _differs(course, owner, lab, record)
+        withdrawn = record is not None and owner not in submitters
+        if withdrawn:  # its marks stay in the gradebook, in case it comes back
+            standing = record = None
+        resubmitted = record is not None and _differs(course, owner, lab, record)
         if standing is None or record is None:
             status: Status = "not graded" if owner in submitters else "missing"
         elif standing.problem:
@@ -96,7 +101,8 @@ def rows(course: Course, database: Database, lab: str, only: Collection[str] | N
             "due": deadline and deadline.due.astimezone(UTC),
             "weight": settings.lab(lab).weight,
         }
-        found.append(_row(edition, student, status, standing).model_copy(update=policy))
+        row = _row(edition, student, status, standing).model_copy(update=policy)
+        found.append(row.model_copy(update={"notes": (_WITHDRAWN,)}) if withdrawn else row)
     return found
 
 
@@ -139,7 +145,11 @@ def _differs(course: Course, owner: str, lab: str, record: Record) -> bool:
     try:
         if owner.startswith(TEAM):  # a member's own folder may be newer than the team's
             return record.basis.submission != latest(course, lab, owner).fingerprint()
-        return record.basis.submission != read_submission(course.submitted(owner, lab), owner).fingerprint()
+        submission = read_submission(course.submitted(owner, lab), owner)
+        time = submission.timestamp()
+        if any(last.time != (time and time.replace(tzinfo=UTC)) for last in history(course, lab, owner)[-1:]):
+            submission = latest(course, lab, owner)  # a newer one may have been handed in for a team that has ended
+        return record.basis.submission != submission.fingerprint()
     except MachineError:  # `grade` reports that, and the other students' rows do not depend on it
         return True
 

@@ -22,6 +22,7 @@ class Edition(Model):
     notes: tuple[str, ...]  # one for each release so far, often empty
     blank: Notebook = Field(repr=False)
     files: dict[str, bytes] = Field(repr=False)  # hidden.py among them
+    given: tuple[str, ...]  # the names of those that students get
     sources: str  # the fingerprint of solutions/LAB
 
     @property
@@ -32,9 +33,13 @@ class Edition(Model):
     def scored(self) -> list[Cell]:
         return [cell for cell in self.blank["cells"] if points(cell) is not None]
 
+    @property
+    def student_files(self) -> dict[str, bytes]:
+        return {name: self.files[name] for name in self.given}
+
     def fingerprint(self) -> str:
         files = (part for name in sorted(self.files) for part in (name, self.files[name]))
-        return digest(json.dumps(self.blank, sort_keys=True), *files)
+        return digest(json.dumps([self.blank, self.given], sort_keys=True), *files)
 
 
 class Manifest(Model):

@@ -35,6 +35,7 @@ def release(course: Course, lab: str, note: str = "") -> Released:
             notes=last.notes if last else (),
             blank=json.loads(json.dumps(workbook.blank)),
             files=workbook.grading_files,
+            given=tuple(sorted(workbook.grading_files.keys() & workbook.student_files.keys())),
             sources=source_fingerprint(course.solutions / lab),
         )
         is_new = last is None or last.fingerprint() != edition.fingerprint() or note not in ("", last.notes[-1])

@@ -1,7 +1,7 @@
 """Reading a submission's folder, within limits."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -83,6 +83,31 @@ def read_submission(folder: Path, student: str) -> Submission:
     except OSError as error:
         raise MachineError(f"Cannot read {error.filename}: {error.strerror}. Check its permissions.") from error
     return submission
+
+
+def read_folder(folder: Path) -> dict[str, bytes]:
+    """Its plain files. A link is not followed, since it could lead to the solutions."""
+    files = {}
+    for parent, _, names in os.walk(folder, onerror=_reraise):
+        for path in (Path(parent, name) for name in names):
+            if path.is_file() and not path.is_symlink():
+                files[path.relative_to(folder).as_posix()] = path.read_bytes()
+    return files
+
+
+def _reraise(error: OSError) -> None:
+    raise error
+
+
+def content_of(files: Mapping[str, bytes]) -> str:
+    """A fingerprint of a submission's files, without its time."""
+    return digest(*(part for name in sorted(files) if name != STAMPS[0] for part in (name, files[name])))
+
+
+def history_id(content: str, time: datetime | None) -> str:
+    """The name of a submission's folder in the history. `time` is in UTC."""
+    time = time and time.replace(tzinfo=UTC)
+    return f"{f'{time:%Y%m%dT%H%M%SZ}' if time else 'undated'}-{digest(content, str(time))[:12]}"
 
 
 def _files(folder: Path) -> Iterator[Path]:

@@ -25,7 +25,8 @@ class Job(Model):
 
     version: Literal[1] = 1
     lab: str
-    lab_files: dict[str, bytes] = Field(repr=False)  # by relative name; the notebook gets all but the judge's own
+    lab_files: dict[str, bytes] = Field(repr=False)  # by relative name; the notebook never gets the judge's own
+    given: tuple[str, ...] | None = None  # the names of those that students have; None for all
     cells: tuple[Cell, ...]
     seed: bytes | None = Field(default=None, repr=False)  # None: visible cases only
     limits: Limits = Limits()

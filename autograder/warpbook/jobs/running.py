@@ -29,7 +29,8 @@ def run_job(job: Job) -> Outcome:
         with tempfile.TemporaryDirectory(prefix="warpbook-lab-") as temporary:
             lab = _unpack(job, Path(temporary, job.lab))
             soundness.prepare(lab, job.cells)
-            files = warm.home_files() | {f"work/{name}": data for name, data in job.lab_files.items() if _given(name)}
+            given = {f"work/{name}": data for name, data in job.lab_files.items() if _given(job, name)}
+            files = warm.home_files() | given
             private = [Path(temporary), *map(Path, job.private)]
             return _vouched(job, lab, card, lambda: Sandbox(kind, job.limits, private, files))
     except OSError as error:
@@ -54,11 +55,12 @@ def _unpack(job: Job, folder: Path) -> Lab:
     return load_lab(folder, hidden=job.seed is not None or "hidden.py" in job.lab_files)
 
 
-def _given(name: str) -> bool:
+def _given(job: Job, name: str) -> bool:
     """Whether the notebook gets this file of the lab. Oracles and expected values stay with the judge."""
     path = PurePosixPath(name)
     judges = name in ("exercises.py", "expected.npz", "wrong.toml") or path.suffix in (".md", ".ipynb", ".pyc")
-    return not judges and not any(part.startswith("hidden") for part in path.parts)
+    hidden = any(part.lower().startswith("hidden") for part in path.parts)
+    return not judges and not hidden and (job.given is None or name in job.given)
 
 
 def _vouched(job: Job, lab: Lab, card: Card | None, new_sandbox: Callable[[], Sandbox]) -> Outcome:

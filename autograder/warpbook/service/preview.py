@@ -39,7 +39,8 @@ def judge(preview: Preview) -> tuple[Result, Record]:
     except Unreadable as error:
         return Result(errors=(f"This cannot be graded. {error}",)), Record(basis=_NO_BASIS, problem=str(error))
     notebook, private = choice.repaired.notebook, (preview.root,)
-    outcome = run_job(job_for(notebook, edition.lab, edition.files, None, preview.sandbox, preview.limits, private))
+    job = job_for(notebook, edition.lab, edition.files, None, preview.sandbox, preview.limits, private, edition.given)
+    outcome = run_job(job)
     verdicts = outcome.verdicts
     result = Result(
         card=next((card.properties.name for card in cards()), ""),

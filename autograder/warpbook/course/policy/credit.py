@@ -30,7 +30,7 @@ def credited(course: Course, database: Database, edition: Edition, owner: str) -
     for date in missed:
         for name in date.cells:
             on_time = date.earlier
-            if name == pseudonyms.CELL and _was_ranked(database, edition.lab, owner, standing.record):
+            if name == pseudonyms.CELL and _ranked_late(course, database, edition.lab, owner, date):
                 on_time = None
             if on_time and on_time.record is None:
                 counted[name] = Counted("not graded")
@@ -116,10 +116,15 @@ def _flags(date: Missed) -> list[str]:
     return flags + [f"In the submission that was on time: {flag}" for flag in (record.flags if record else ())]
 
 
-def _was_ranked(database: Database, lab: str, owner: str, record: Record) -> bool:
+def _ranked_late(course: Course, database: Database, lab: str, owner: str, date: Missed) -> bool:
+    """Whether the submission that the final ranking timed is one that missed this date."""
     results = load_results(database, lab)
     final = results.final.get(owner) if results else None
-    return final is not None and final.submission == record.basis.submission
+    if final is None or final.submitted is None:
+        return False
+    guessed = guessed_at(history(course, lab, owner), final.submitted)
+    time = guessed.counted_time(course.settings.lab(lab)) if guessed else final.submitted.replace(tzinfo=UTC)
+    return not date.deadline.met_by(time)
 
 
 def _percent(share: float) -> str:

@@ -11,14 +11,14 @@ from typing import Literal
 import filelock
 from pydantic import ValidationError
 
-from warpbook.course.cells import digest
 from warpbook.course.layout import HISTORY, PRIVATE, Course, writing
-from warpbook.course.policy.rules import LabRules, checked_id
-from warpbook.course.submissions import STAMPS, Submission, read_submission
+from warpbook.course.policy.rules import TEAM, LabRules, checked_id
+from warpbook.course.submissions import STAMPS, Submission, content_of, history_id, read_folder, read_submission
 from warpbook.errors import MachineError, UsageError
 from warpbook.model import Model
 
 _RECEIPT = "filing.json"
+_FIRST = datetime.min.replace(tzinfo=UTC)
 
 
 class Guess(Model):
@@ -44,10 +44,12 @@ class Filing(Model):
     guess: Guess | None = None  # if so, `time` serves only to put filings in order
     content: str  # a fingerprint of the files, without the time
     filed: datetime
+    follows: datetime | None = None  # for one with no time: the latest time in the history when it was found
 
     @property
     def order(self) -> tuple[datetime, datetime]:
-        return self.time or self.filed, self.filed
+        """A folder with no time comes after all that was there before it, and before anything newer than that."""
+        return self.time or self.follows or _FIRST, self.filed
 
     def counted_time(self, rules: LabRules) -> datetime | None:
         return self.guess.time(rules, self.time) if self.guess and self.time else self.time
@@ -98,7 +100,8 @@ def latest(course: Course, lab: str, owner: str) -> Submission:
     """What is in submitted/, read while nobody replaces it. A folder that was put there by hand joins the history."""
     alone = course.settings.members(lab, owner) == (owner,)
     with _locked(course, lab, owner) as scratch:
-        if course.settings.lab(lab).dated or not alone or not course.submitted(owner, lab).is_dir():
+        kept = (course.root / HISTORY / lab / owner).is_dir()
+        if course.settings.lab(lab).dated or kept or not alone or not course.submitted(owner, lab).is_dir():
             _gather(course, lab, owner, scratch)
         return read_submission(course.submitted(owner, lab), owner)
 
@@ -137,6 +140,7 @@ def _locked(course: Course, lab: str, owner: str) -> Iterator[Path]:
 def _gather(course: Course, lab: str, owner: str, scratch: Path) -> Filing | None:
     """Keep what else is under submitted/, and put the owner's latest there. This also ends a filing that was killed."""
     known = {filing.id: filing for filing in _of_owner(course, lab, owner)}
+    newest = max((filing.time for filing in known.values() if filing.time), default=None)
     current = None
     for name in _names(course, lab, owner):
         folder = course.submitted(name, lab)
@@ -145,6 +149,12 @@ def _gather(course: Course, lab: str, owner: str, scratch: Path) -> Filing | Non
         files, time = read_folder(folder), read_submission(folder, name).timestamp()
         filing = _describe(lab, name, files, time and time.replace(tzinfo=UTC))
         if filing.id not in known:
+            if name.startswith(TEAM) and course.handed_in(lab, filing.id):  # it goes with the member who left
+                scratch.mkdir(exist_ok=True)
+                shutil.move(folder, scratch / "left")
+                continue
+            if time is None:
+                filing = filing.model_copy(update={"follows": newest})
             known[filing.id] = filing
             _keep(course, filing, files, scratch)
         if name == owner:
@@ -158,30 +168,16 @@ def _gather(course: Course, lab: str, owner: str, scratch: Path) -> Filing | Non
 
 def _displaces(last: Filing, current: Filing, owner: str) -> bool:
     """A folder that was corrected by hand stays, even if the correction is taken back."""
-    if last.student not in (owner, current.student):
+    if last.student not in (owner, current.student) or (last.time and not current.time):
         return last.order > current.order
     return last.order[0] > current.order[0] and bool(current.time or last.time)
-
-
-def read_folder(folder: Path) -> dict[str, bytes]:
-    """Its plain files. A link is not followed, since it could lead to the solutions."""
-    files = {}
-    for parent, _, names in os.walk(folder, onerror=_reraise):
-        for path in (Path(parent, name) for name in names):
-            if path.is_file() and not path.is_symlink():
-                files[path.relative_to(folder).as_posix()] = path.read_bytes()
-    return files
-
-
-def _reraise(error: OSError) -> None:
-    raise error
 
 
 def _describe(
     lab: str, student: str, files: Mapping[str, bytes], time: datetime | None, guess: Guess | None = None
 ) -> Filing:
-    content = digest(*(part for name in sorted(files) if name != STAMPS[0] for part in (name, files[name])))
-    name = f"{f'{time:%Y%m%dT%H%M%SZ}' if time else 'undated'}-{digest(content, str(time))[:12]}"
+    content = content_of(files)
+    name = history_id(content, time)
     now = datetime.now(UTC)
     return Filing(id=name, lab=lab, student=student, time=time, guess=guess, content=content, filed=now)
 

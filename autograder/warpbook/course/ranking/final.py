@@ -55,7 +55,9 @@ def finalize(course: Course, lab: str, options: grading.Options, step: Callable[
                 if isinstance(times, Exception):
                     errors[heat.entry.student] = str(times)
                 else:
-                    entries[heat.entry.student] = Final(submission=heat.entry.fingerprint(), times=times)
+                    entries[heat.entry.student] = Final(
+                        submission=heat.entry.fingerprint(), submitted=heat.entry.timestamp(), times=times
+                    )
                 step()
         _require_all(errors)
         award(database, terms.edition, results, entries, rules)

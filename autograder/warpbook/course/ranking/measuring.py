@@ -26,10 +26,11 @@ def time_entry(heat: Heat) -> tuple[OpTime, ...]:
     """The best run's times, or none if any run is incorrect."""
     _require_card(heat.card)
     terms, edition = heat.terms, heat.terms.edition
-    notebook = heat.entry
+    notebook, given = heat.entry, None  # the reference may use files that only the solutions have
     if isinstance(notebook, Submission):
         notebook = choose(notebook, edition.lab, edition.blank).repaired.notebook
-    job = job_for(notebook, edition.lab, edition.files, terms.seed, terms.sandbox, terms.limits, (terms.root,))
+        given = edition.given
+    job = job_for(notebook, edition.lab, edition.files, terms.seed, terms.sandbox, terms.limits, (terms.root,), given)
     name = ranked_exercise(edition).name
     at, check = next((at, cell) for at, cell in enumerate(job.cells) if cell.check and cell.check[0] == name)
     runs = [check.model_copy(update={"id": f"{check.id} {run}"}) for run in range(heat.runs)]

@@ -1,5 +1,6 @@
 """What measuring for the ranking found, as the gradebook keeps it."""
 
+from datetime import datetime
 from typing import Literal
 
 from pydantic import Field
@@ -14,6 +15,7 @@ class Final(Model):
     """One entry, measured afresh."""
 
     submission: str  # its fingerprint
+    submitted: datetime | None = None  # as the gradebook has it; this says whether it is late, whatever follows it
     times: tuple[OpTime, ...] = ()  # of its best run; none if it is incorrect
     points: float = 0.0
 

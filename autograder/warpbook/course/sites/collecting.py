@@ -79,6 +79,12 @@ def _file_all(course: Course, lab: str, works: Sequence[Work], at: str | None, r
         before = {filing.id for filing in history(course, lab, work.student)}
         filing = file_submission(course, lab, work.student, _contents(work, []), time, guess)
         (result.known if filing.id in before else result.new).append(work.student)
+        if guess and filing.id in before and history(course, lab, work.student)[-1].content != filing.content:
+            result.notices.append(
+                f"The work of {work.student} was collected before, and a different submission has followed it. "
+                "The download has no times, so that other one is still the one to grade. If they went back to this "
+                f"one, copy its notebook into submitted/{course.settings.owner(lab, work.student)}/{lab}/."
+            )
     if undated and course.settings.lab(lab).dated:
         late = sum(work.late for work in undated)
         result.notices.append(
