@@ -138,17 +138,21 @@ def on_gpu(folder: Path, count: int) -> None:
     batch = graded(course, GPU_LAB)
     if untimed := [row.student for row in batch if row.op_time_ms is None]:
         sys.exit(f"No Op Time for {', '.join(untimed)}.")
+    show_times("during the batch", [row for row in batch if row.student in copies])
+    print(f"Marked unreliable: {sum(bool(row.notes) for row in batch)} of {len(batch)}.", flush=True)
     chosen = [part for name in copies for part in ("--student", name)]
     alone = timed(course, ["warpbook", "grade", GPU_LAB, "--force", "--jobs", "1", *chosen], cold=False)
     show("the copies, one at a time", GRADINGS, alone)
-    idle = graded(course, GPU_LAB)
+    idle = [row for row in graded(course, GPU_LAB) if row.student in copies]
+    show_times("idle", idle)
+    show_times("both", idle + [row for row in batch if row.student in copies])
 
-    print(f"\n{'Op Time, ms, on ' + str(batch[0].card):<34}{'least':>10}{'median':>10}{'most':>10}{'range':>8}")
-    for name, rows in (("idle", idle), ("during the batch", batch), ("both", idle + batch)):
-        times = [row.op_time_ms or 0.0 for row in rows if row.student in copies]
-        least, middle, most = min(times), statistics.median(times), max(times)
-        print(f"{name:<34}{least:>10.4f}{middle:>10.4f}{most:>10.4f}{(most - least) / middle:>8.2%}")
-    print(f"Marked unreliable: {sum(bool(row.notes) for row in batch)} of {len(batch)} in the batch.")
+
+def show_times(when: str, rows: list[export.Row]) -> None:
+    times = [row.op_time_ms or 0.0 for row in rows]
+    least, middle, most = min(times), statistics.median(times), max(times)
+    spread = f"{least:.4f} to {most:.4f}, a range of {(most - least) / middle:.2%}"
+    print(f"Op Time on the {rows[0].card}, {when}: median {middle:.4f} ms, {spread}", flush=True)
 
 
 def main() -> None:

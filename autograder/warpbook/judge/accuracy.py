@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from warpbook.cuda.interface import EMULATED
 from warpbook.cuda.plan import Plan
 from warpbook.cuda.report import Checking
 from warpbook.errors import Error, MachineError, NotEmulated
@@ -43,7 +44,7 @@ class AccuracyJudge:
         self._answers = dict(zip(exercise.layers, answers, strict=True))
         self._network = NETWORKS[exercise.network]
         self._batch = min(exercise.batch, exercise.images)
-        self._plans: dict[str, Plan] = {}
+        self._plans: dict[tuple[str, bool], Plan] = {}
         random = generator(seed, exercise.name)
         order, classes = random.permutation(exercise.images), random.permutation(len(self._network.classes))
         self._shuffle = np.ix_(order, classes)
@@ -55,20 +56,23 @@ class AccuracyJudge:
         layers = self._exercise.layers.values()
         kernels = any(isinstance(each, KernelExercise) for each in layers)
         gpu = kernels and self._bench.card and not any(isinstance(each, CppExercise) for each in layers)
+        if self._exercise.needs_gpu and not kernels and not self._bench.card:
+            raise NeedsGpu("This exercise needs a GPU.")
         try:
             if kernels:  # a race may give right values by luck, so one image goes through the checker first
                 self._on_host(self._raw[:1], 1, "sample")
-            if self._exercise.needs_gpu and not self._bench.card:
-                raise NeedsGpu(f"Your layers run on one image. All {self._exercise.images:,} need a GPU.")
+            if not (kernels and self._exercise.needs_gpu):  # on every machine, so that the score is the same on all
+                predictions = self._on_host(self._raw, self._batch, "off")
+                verdict = self._compare(predictions, gpu=False, device=EMULATED.name if kernels else "")
+                if not gpu or verdict.status != "pass":
+                    return verdict
         except NotEmulated as error:
             if not gpu:
                 raise NeedsGpu(f"Only a GPU can judge this answer. {error}") from None
-        try:
-            predictions = self._on_gpu() if gpu else self._on_host(self._raw, self._batch, "off")
-        except NotEmulated as error:
-            raise NeedsGpu(f"Only a GPU can judge this answer. {error}") from None
-        scores = self._reference(bool(gpu))[self._shuffle]
-        return self._compare(predictions, scores, self._bench.properties.name if kernels else "")
+        if not gpu:
+            raise NeedsGpu(f"Your layers run on one image. All {self._exercise.images:,} need a GPU.")
+        predictions = self._infer(self._raw, self._weights, self._calls(self._batch))
+        return self._compare(predictions, gpu=True, device=self._bench.properties.name)
 
     def _reference(self, gpu: bool) -> NDArray[np.float64]:
         network, images = self._network, self._exercise.images
@@ -89,7 +93,7 @@ class AccuracyJudge:
             output, *names = arguments
             given = dict(zip(names, inputs, strict=True))
             if isinstance(self._exercise.layers[layer], KernelExercise):
-                plan = self._plan(key, calls[key])
+                plan = self._plan(key, calls[key], for_gpu=False)
                 result = replay(self._bench.emulator, plan, arguments, given, _SECONDS, checking).outputs[output]
             else:
                 result = results_of(self._answers[layer], arguments, given, _SECONDS)[output]
@@ -101,11 +105,8 @@ class AccuracyJudge:
         layers: Mapping[str, Layer] = {layer: functools.partial(run, layer) for layer in self._answers}
         return predict(self._network, raw, self._weights, batch, layers)
 
-    def _on_gpu(self) -> Any:
-        return self._infer(self._raw, self._weights, self._calls(self._batch))
-
     def _infer(self, raw: NDArray[Any], weights: Mapping[str, Any], calls: Mapping[str, _Call]) -> Any:
-        plans = {key: self._plan(key, call) for key, call in calls.items()}
+        plans = {key: self._plan(key, call, for_gpu=True) for key, call in calls.items()}
         described = {
             key: {"plan": plans[key].model_dump_json(), **asdict(outputs_of(call.arguments)["result"])}
             for key, call in calls.items()
@@ -121,12 +122,12 @@ class AccuracyJudge:
             )
         return reply.arrays["result"]
 
-    def _plan(self, key: str, call: _Call) -> Plan:
+    def _plan(self, key: str, call: _Call, for_gpu: bool) -> Plan:
         exercise = self._exercise.layers[call.layer]
         assert isinstance(exercise, KernelExercise)
-        if key not in self._plans:
-            self._plans[key] = self._bench.record(exercise, self._answers[call.layer], call.arguments)
-        return self._plans[key]
+        if (key, for_gpu) not in self._plans:
+            self._plans[key, for_gpu] = self._bench.record(exercise, self._answers[call.layer], call.arguments, for_gpu)
+        return self._plans[key, for_gpu]
 
     def _calls(self, batch: int) -> dict[str, _Call]:
         """The shapes that each replaced layer is called with, found by running one image through the reference."""
@@ -146,7 +147,8 @@ class AccuracyJudge:
         self._network.predict(self._network.prepare(self._raw[:1]), self._weights, **watched)
         return calls
 
-    def _compare(self, predictions: NDArray[Any], scores: NDArray[Any], device: str) -> Verdict:
+    def _compare(self, predictions: NDArray[Any], gpu: bool, device: str) -> Verdict:
+        scores = self._reference(gpu)[self._shuffle]
         exercise, network = self._exercise, self._network
         margin = max(NEAR_TIE[getattr(each.tolerance, "precision", "fp32")] for each in exercise.layers.values())
         valid = (predictions >= 0) & (predictions < scores.shape[1])

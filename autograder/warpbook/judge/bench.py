@@ -42,9 +42,10 @@ class Bench:
         self.emulator.stop()
         self._gpu.stop()
 
-    def record(self, exercise: KernelExercise, answer: Answer, arguments: Arguments) -> Plan:
+    def record(self, exercise: KernelExercise, answer: Answer, arguments: Arguments, for_gpu: bool) -> Plan:
+        """A launch function may ask about its device, so the plan for the emulator can differ from the GPU's."""
         toolchain.find_compiler()  # without one the answer's cell has failed, through no fault of the student
-        plan = plan_of(answer, arguments, self.properties)
+        plan = plan_of(answer, arguments, self.properties if for_gpu else EMULATED)
         if refusal := _refusal(exercise, plan):
             raise Failure(refusal)
         return plan

@@ -23,7 +23,7 @@ class KernelJudge:
     exercise: KernelExercise
     trials: list[Trial]
     answer: Answer
-    _plans: dict[Trial, Plan] = field(default_factory=dict)
+    _plans: dict[Trial, Plan] = field(default_factory=dict)  # for the GPU
     _evidence: dict[Trial, Evidence] = field(default_factory=dict)
     _lacking: str | None = None  # what the emulator could not run
 
@@ -50,10 +50,18 @@ class KernelJudge:
         )
 
     def _emulate(self, trial: Trial) -> None:
-        plan = self._plans[trial] = self.bench.record(self.exercise, self.answer, trial.arguments)
+        """The emulator's own plan runs on every machine: a grid sized for a large card might never reach a race."""
+        plan = self._plans[trial] = self.bench.record(self.exercise, self.answer, trial.arguments, for_gpu=False)
+        self._check(trial, plan)
+        if self.bench.card and not isinstance(self.exercise, CppExercise):
+            self._plans[trial] = self.bench.record(self.exercise, self.answer, trial.arguments, for_gpu=True)
+            if self._plans[trial] != plan:
+                self._check(trial, self._plans[trial])
+
+    def _check(self, trial: Trial, plan: Plan) -> None:
         requirements = [each for each in (self.exercise.require, trial.case.require) if each]
         try:
-            replayed = self._replay(self.bench.emulator, trial)
+            replayed = self._replay(self.bench.emulator, trial, plan)
         except NotEmulated as error:
             if isinstance(self.exercise, CppExercise):  # nothing else would run it
                 raise Failure(str(error), "Your function could not be run.", fatal=True) from None
@@ -63,7 +71,7 @@ class KernelJudge:
                 raise Failure(f"{why} {error}", why) from None
             return
         evidence = Evidence(trial.sizes, plan, replayed.reports, functools.partial(self.bench.ptx, plan))
-        self._evidence[trial] = evidence
+        self._evidence.setdefault(trial, evidence)
         for requirement in requirements:
             if missing := requirement(evidence):
                 discreet = "The values are right, but the technique that the exercise asks for is missing."
@@ -72,12 +80,11 @@ class KernelJudge:
     def _on_gpu(self, card: Scorecard) -> None:
         try:
             with self.bench.gpu(*(self._plans[trial] for trial in card.passing())) as gpu:
-                card.attempt(functools.partial(self._replay, gpu))
+                card.attempt(lambda trial: self._replay(gpu, trial, self._plans[trial]))
         except Failure as failure:  # it does not compile for this card
             card.results[card.passing()[0]] = failure
 
-    def _replay(self, executor: Executor, trial: Trial) -> Replayed:
-        plan = self._plans[trial]
+    def _replay(self, executor: Executor, trial: Trial, plan: Plan) -> Replayed:
         if known := self.bench.right.get((executor, trial, plan)):
             return known
         run = functools.partial(replay, executor, plan, trial.arguments, trial.inputs, self.exercise.seconds)

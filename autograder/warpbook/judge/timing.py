@@ -26,7 +26,7 @@ def op_times(
     for case in exercise.timed:
         chosen = {**case.sizes, **sizes}
         try:
-            plan = bench.record(exercise, answer, exercise.arguments(**chosen))
+            plan = bench.record(exercise, answer, exercise.arguments(**chosen), for_gpu=True)
             with bench.gpu(plan) as gpu:
                 reply = gpu.ask(
                     "time",
@@ -50,7 +50,7 @@ def foreseen(bench: Bench, exercise: KernelExercise, answer: Answer) -> str | No
     """What recording alone shows will fail at full size, such as a grid past the limit. It needs no GPU."""
     for case in exercise.timed:
         try:
-            bench.record(exercise, answer, exercise.arguments(**case.sizes))
+            bench.record(exercise, answer, exercise.arguments(**case.sizes), for_gpu=False)
         except Failure as failure:
             return f"On a GPU, expect the case “{case.kind}” to fail:\n{failure.message}"
     return None
