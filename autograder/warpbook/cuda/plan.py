@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import Field, ValidationError, model_validator
+from pydantic_core import from_json
 
 from warpbook.cuda.cublas import GemmShape
 from warpbook.cuda.interface import Dim3, Source
@@ -169,6 +171,8 @@ def read_plan(text: object) -> Plan:
     """Raises LaunchError for anything but a sound plan."""
     if not isinstance(text, str) or len(text) > MAX_TEXT_BYTES:
         raise LaunchError(f"A plan is text of at most {MAX_TEXT_BYTES >> 20} MB.")
+    with suppress(ValueError, TypeError, LookupError):  # counting steps is quick, and validating too many is not
+        enforce_limits(len(from_json(text)["steps"]), (), 0, ())
     try:
         return Plan.model_validate_json(text)
     except ValidationError as error:
