@@ -77,6 +77,7 @@ def _vouched(job: Job, lab: Lab, card: Card | None, new_sandbox: Callable[[], Sa
             break
     if any(verdict.status == "fail" for verdict in outcome.verdicts.values()):
         soundness.require_compiler(job.cells, new_sandbox())
+        soundness.require_libraries(lab, outcome.verdicts.values(), card, new_sandbox())
     return outcome
 
 

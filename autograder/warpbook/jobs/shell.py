@@ -89,7 +89,7 @@ def main() -> None:
             if "source" in request.fields:
                 reply = _run(shell, **request.fields)
             elif "question" in request.fields:
-                reply = _answer(shell, request)
+                reply = _answer(shell, request, folder)
             else:
                 reply = harvest(folder, given, **request.fields)
             if os.getpid() != pid:  # a cell forked, and this is the copy
@@ -120,11 +120,12 @@ def _run(shell: InteractiveShell, source: str, room: int) -> Message:
     return Message({"outputs": _transcript.end(), "blames_machine": blames_machine})
 
 
-def _answer(shell: InteractiveShell, request: Message) -> Message:
+def _answer(shell: InteractiveShell, request: Message, folder: Path) -> Message:
     name = request.fields["name"]
     if name not in shell.user_ns:
         return Message({})
-    reply = respond(shell.user_ns[name], Message(request.fields["question"], request.arrays))
+    question = request.fields["question"] | {"folder": str(folder)}  # the judge's own copy of the lab is out of sight
+    reply = respond(shell.user_ns[name], Message(question, request.arrays))
     return Message({"reply": reply.fields}, reply.arrays)
 
 

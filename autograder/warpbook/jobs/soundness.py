@@ -2,15 +2,19 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import nullcontext
 
 from warpbook.cuda import emulator
+from warpbook.cuda.driver import Card
 from warpbook.errors import MachineError
 from warpbook.jobs import outputs
 from warpbook.jobs.job import Cell, Limits
 from warpbook.jobs.session import Session
-from warpbook.judge.exercises import KernelExercise
+from warpbook.judge.exercises import FunctionExercise, KernelExercise
 from warpbook.judge.lab import Lab
+from warpbook.judge.lock import holding
 from warpbook.judge.sandbox.launching import Kind, Sandbox
+from warpbook.judge.verdict import Verdict
 
 _COMPILES = re.compile(r"%%cuda|%%cpp|RawKernel|RawModule")
 _KERNEL = Cell(
@@ -31,6 +35,7 @@ for network in (nets.mlp, nets.cnn):
 """,
 )
 _compiled_in: set[Kind | None] = set()
+_proven: set[tuple[Kind | None, str, str]] = set()  # by lab and source, on the CPU alone: a card may be lost later
 
 
 def prepare(lab: Lab, cells: Iterable[Cell]) -> None:
@@ -46,6 +51,21 @@ def require_compiler(cells: Iterable[Cell], sandbox: Sandbox) -> None:
         _compiled_in.add(sandbox.kind)
 
 
+def require_libraries(lab: Lab, verdicts: Iterable[Verdict], card: Card | None, sandbox: Sandbox) -> None:
+    """A library that is installed but broken, or a card lost, looks like the fault of the answer that calls it."""
+    failed = [lab.exercise(verdict.exercise) for verdict in verdicts if verdict.status == "fail"]
+    functions = [each for each in failed if isinstance(each, FunctionExercise)]
+    card = card if any(each.needs_gpu for each in functions) else None
+    sources = [f"import {library}" for each in functions for library in each.libraries]
+    sources += ["import {0}\n{0}.{1}()".format(*each.probe.split(":")) for each in functions if each.probe]
+    doubted = [source for source in dict.fromkeys(sources) if card or (sandbox.kind, lab.name, source) not in _proven]
+    cells = [_KERNEL] * bool(card) + [Cell(id=f"probe-{at}", source=source) for at, source in enumerate(doubted)]
+    if cells:
+        with holding(card) if card else nullcontext():
+            _require(cells, sandbox, card)
+        _proven.update((sandbox.kind, lab.name, source) for source in doubted)
+
+
 def require_everything(sandbox: Sandbox) -> None:
     """For a cell that raised MachineError, which a student can do too."""
     emulator.prepare()
@@ -56,9 +76,9 @@ def _compile(cells: Iterable[Cell]) -> bool:
     return any(_COMPILES.search(cell.source) for cell in cells)
 
 
-def _require(cells: list[Cell], sandbox: Sandbox) -> None:
+def _require(cells: list[Cell], sandbox: Sandbox, card: Card | None = None) -> None:
     with sandbox:
-        session = Session(sandbox, Limits(), None)
+        session = Session(sandbox, Limits(), card)
         for cell in cells:
             failures = [error["evalue"] for error in outputs.errors(session.run(cell))] + session.notes
             if failures:

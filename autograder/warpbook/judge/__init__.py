@@ -8,6 +8,7 @@ __getattr__, __all__ = exports(
         "evidence": "Evidence",
         "exercises": "AccuracyExercise BestOf Case CppExercise FunctionExercise Hidden Input KernelExercise Output "
         "Question TimedExercise",
+        "harness": "Measured SelfMeasured",
         "tolerance": "Close Exact SumOfProducts",
     },
 )

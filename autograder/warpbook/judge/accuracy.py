@@ -12,7 +12,7 @@ from warpbook.cuda.interface import EMULATED
 from warpbook.cuda.plan import Plan
 from warpbook.cuda.report import Checking
 from warpbook.errors import Error, MachineError, NotEmulated
-from warpbook.judge.answers import Answer, results_of
+from warpbook.judge.answers import Answer, called
 from warpbook.judge.bench import Bench, replay
 from warpbook.judge.exercises import AccuracyExercise, Arguments, CppExercise, Input, KernelExercise, Output
 from warpbook.judge.failure import Failure, NeedsGpu
@@ -96,7 +96,7 @@ class AccuracyJudge:
                 plan = self._plan(key, calls[key], for_gpu=False)
                 result = replay(self._bench.emulator, plan, arguments, given, _SECONDS, checking).outputs[output]
             else:
-                result = results_of(self._answers[layer], arguments, given, _SECONDS)[output]
+                result = called(self._answers[layer], arguments, given, _SECONDS)[0][output]
             try:
                 return refuse_nan(key, result if layer == "argmax" else result.astype(np.float32))
             except Error as error:

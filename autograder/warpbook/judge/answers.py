@@ -2,8 +2,10 @@
 
 import contextlib
 import dataclasses
+import functools
 import io
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
@@ -14,7 +16,7 @@ from warpbook.cuda.interface import Properties
 from warpbook.cuda.plan import Plan, read_plan
 from warpbook.cuda.recorder import Blank, record
 from warpbook.errors import Error, LaunchError, MachineError, own_lines
-from warpbook.judge import questions
+from warpbook.judge import harness, questions
 from warpbook.judge.channel import Message
 from warpbook.judge.exercises import Arguments, Input, Output
 from warpbook.judge.failure import Failure, failure_from, packed
@@ -64,12 +66,18 @@ def plan_of(answer: Answer, arguments: Arguments, properties: Properties) -> Pla
     return plan
 
 
-def results_of(
-    answer: Answer, arguments: Arguments, inputs: Mapping[str, NDArray[Any]], seconds: float
-) -> dict[str, NDArray[Any]]:
-    """Call a function answer. What comes back has the outputs' shapes, and integers where they are asked for."""
+def called(
+    answer: Answer,
+    arguments: Arguments,
+    inputs: Mapping[str, NDArray[Any]],
+    seconds: float,
+    through: str = "",
+    folder: Path = Path(),
+) -> tuple[dict[str, NDArray[Any]], dict[str, Any]]:
+    """A function answer's outputs, with their shapes and integers where they are asked for, and its harness's facts."""
     given = {name: None if name in inputs else each for name, each in arguments.items() if not isinstance(each, Output)}
-    reply = _ask(answer, Message({"ask": "call", "arguments": given}, dict(inputs)), seconds)
+    fields = {"ask": "call", "arguments": given, "through": through, "folder": str(folder)}
+    reply = _ask(answer, Message(fields, dict(inputs)), seconds)
     if changed := [name for name in inputs if reply.fields.get("changed") == name]:
         advice = "Return a new array, and leave the inputs alone."
         raise Failure(f"Your function changed its input {changed[0]}. {advice}", fatal=True)
@@ -83,7 +91,8 @@ def results_of(
             raise Failure(message, "Your function returned the wrong shape.")
         if np.dtype(output.dtype).kind in "iu" and results[name].dtype.kind not in "iu":
             raise Failure(f"{name} should hold integers, and your function returned another dtype.")
-    return results
+    facts = reply.fields.get("facts")
+    return results, facts if isinstance(facts, dict) else {}
 
 
 def digests_of(answer: Answer, question: str) -> dict[str, str]:
@@ -128,13 +137,20 @@ def _record(function: Any, question: Message) -> Message:
     return Message({"plan": record(_callable(function), arguments, properties).model_dump_json()})
 
 
-def _call(function: Any, question: Message) -> Message:
+def _call(value: Any, question: Message) -> Message:
+    if through := question.fields["through"]:
+        function = functools.partial(harness.find(through, Path(question.fields["folder"])), value)
+    else:
+        function = _callable(value)
     copies = {name: array.copy() for name, array in question.arrays.items()}
-    result = _callable(function)(*(copies.get(name, value) for name, value in question.fields["arguments"].items()))
+    result = function(*(copies.get(name, number) for name, number in question.fields["arguments"].items()))
+    facts = {}
+    if through and isinstance(result, harness.Measured):
+        result, facts = result.outputs, result.sendable_facts()
     changed = [name for name, array in question.arrays.items() if not np.array_equal(array, copies[name])]
     results = result if isinstance(result, tuple) else (result,)
     arrays = {str(position): _host_array(each) for position, each in enumerate(results)}
-    return Message({"changed": changed[0] if changed else None}, arrays)
+    return Message({"changed": changed[0] if changed else None, "facts": facts}, arrays)
 
 
 def _value(value: Any, question: Message) -> Message:

@@ -4,16 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from warpbook.judge.tolerance import Exact, Tolerance
 from warpbook.judge.values import Values, ValuesByArgument
 
-if TYPE_CHECKING:
-    from warpbook.judge.evidence import Evidence
-
 Oracle = Callable[..., Any]
-Requirement = Callable[["Evidence"], str | None]
+Requirement = Callable[[Any], str | None]  # of an Evidence, or for a function exercise a SelfMeasured
 ONLY_GROUP = "all cases"
 
 
@@ -75,18 +72,21 @@ class CaseExercise(Exercise):
     hidden_kinds: Sequence[str] = ()
     mistakes: Mapping[str, Oracle] = field(default_factory=dict)
     explain: Callable[..., str | None] | None = None
+    require: Requirement | None = None
     seconds: float = 10.0  # of CPU time, for one launch or call
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class FunctionExercise(CaseExercise):
     libraries: Mapping[str, str] = field(default_factory=dict)  # modules that the answer needs, and how to install each
+    programs: Mapping[str, str] = field(default_factory=dict)  # the same, for programs on PATH
+    through: str = ""  # "module:function" of the lab, which gets the answer and the inputs in the student's process
+    probe: str = ""  # "module:function" of the lab, which raises on a machine where no answer could pass
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class KernelExercise(CaseExercise):
     allow: Collection[str] = frozenset({"launch", "copy"})
-    require: Requirement | None = None
     timed: Sequence[Case] = ()
     batched: Sequence[str] = ()
     operations: Callable[..., int] | None = None

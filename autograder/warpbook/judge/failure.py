@@ -27,6 +27,8 @@ class Failure(Exception):
 class Unmet(Failure):
     """The values are right, and a requirement is not met."""
 
+    DISCREET = "The values are right, but the technique that the exercise asks for is missing."
+
 
 class NeedsGpu(Exception):
     """Only a GPU can judge this answer, and there is none."""

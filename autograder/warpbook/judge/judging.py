@@ -74,7 +74,7 @@ class Judge:
                 trials = self._trials(exercise)
                 return KernelJudge(self._bench, exercise, trials, answers[0]).verdict(exercise.name in self._compared)
             case kinds.FunctionExercise():
-                return judge_function(exercise, self._trials(exercise), answers[0])
+                return judge_function(exercise, self._trials(exercise), answers[0], self.lab.folder)
             case kinds.TimedExercise():
                 return self._timed(exercise, answers[0])
             case kinds.AccuracyExercise():

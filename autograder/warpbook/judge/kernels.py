@@ -74,8 +74,7 @@ class KernelJudge:
         self._evidence.setdefault(trial, evidence)
         for requirement in requirements:
             if missing := requirement(evidence):
-                discreet = "The values are right, but the technique that the exercise asks for is missing."
-                raise Unmet(f"The values are right. {missing}", discreet)
+                raise Unmet(f"The values are right. {missing}", Unmet.DISCREET)
 
     def _on_gpu(self, card: Scorecard) -> None:
         try:

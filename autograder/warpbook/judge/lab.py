@@ -28,6 +28,7 @@ class Lab:
     exercises: Mapping[str, Exercise]
     hidden: Mapping[str, Hidden] = field(default_factory=dict)
     stored: Arrays = field(default_factory=dict)
+    folder: Path = Path()
 
     @property
     def notebook_needs_gpu(self) -> bool:
@@ -78,10 +79,10 @@ def load_lab(folder: Path, hidden: bool = True, name: str | None = None) -> Lab:
         hidden_path = folder / "hidden.py"
         secret = run_source(_read(hidden_path), str(hidden_path), exercises=public)
         secrets = _declared(secret, "HIDDEN", dict, hidden_path)
-    if found := list(faults(listed, secrets)):
+    if found := list(faults(listed, secrets, folder)):
         raise UsageError("\n".join(f"{folder}: {fault}" for fault in found))
     entries = {} if hidden else stored.read(folder / stored.FILE)
-    return Lab(name or folder.name, source, {each.name: each for each in listed}, secrets or {}, entries)
+    return Lab(name or folder.name, source, {each.name: each for each in listed}, secrets or {}, entries, folder)
 
 
 def write_expected(solutions: Path, target: Path) -> None:

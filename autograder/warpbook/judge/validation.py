@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from warpbook.judge.exercises import (
@@ -22,7 +23,7 @@ from warpbook.nets.network import TEST_IMAGES
 _LAYERS = {"linear", "relu", "argmax", "conv2d"}
 
 
-def faults(listed: Sequence[Any], hidden: Mapping[str, Any] | None) -> Iterator[str]:
+def faults(listed: Sequence[Any], hidden: Mapping[str, Any] | None, folder: Path) -> Iterator[str]:
     """`hidden` is None for the students' copy."""
     if not all(isinstance(each, Exercise) for each in listed):
         yield "EXERCISES must hold exercises, such as a KernelExercise."
@@ -35,6 +36,8 @@ def faults(listed: Sequence[Any], hidden: Mapping[str, Any] | None) -> Iterator[
             return
     for position, exercise in enumerate(listed):
         found = list(_public_faults(exercise, listed[:position]))
+        if isinstance(exercise, FunctionExercise):
+            found += _harness_faults(exercise, folder)
         if hidden is not None:
             found += _hidden_faults(exercise, hidden.get(exercise.name, Hidden()))
         yield from (f"{exercise.name}: {fault}" for fault in found)
@@ -60,9 +63,19 @@ def _public_faults(exercise: Exercise, earlier: Sequence[Exercise]) -> Iterator[
                 yield f"`images` must be a multiple of `batch`, and at most {TEST_IMAGES:,}."
             if len({isinstance(layer, FunctionExercise) for layer in exercise.layers.values()}) > 1:
                 yield "Its layers must be all functions or all kernels."
+            if any(isinstance(layer, FunctionExercise) and layer.through for layer in exercise.layers.values()):
+                yield "A layer cannot be an exercise with `through`."
         case BestOf():
             if not set(exercise.of) <= {each.name for each in earlier} or not 1 <= exercise.count <= len(exercise.of):
                 yield "`of` must name at least `count` exercises, listed before it in EXERCISES."
+
+
+def _harness_faults(exercise: FunctionExercise, folder: Path) -> Iterator[str]:
+    for reference in filter(None, (exercise.through, exercise.probe)):
+        module, _, function = reference.partition(":")
+        given = module.isidentifier() and module != "exercises" and not module.lower().startswith("hidden")
+        if not (given and function.isidentifier() and (folder / f"{module}.py").is_file()):
+            yield f"{reference!r} must be 'module:function', of a module in the lab's folder that a notebook gets."
 
 
 def _kernel_faults(exercise: KernelExercise) -> Iterator[str]:
