@@ -5,6 +5,7 @@ result has its inputs' dtype. These are answers to the first lab, and the gradin
 only where it is called.
 """
 
+import importlib
 from typing import Any
 
 import numpy as np
@@ -51,11 +52,15 @@ def conv2d(x: Any, w: Any) -> Any:
     for start in range(0, batch, chunk):
         images = x[start : start + chunk]
         count = len(images)
-        for p in range(rows):
-            for q in range(columns):
-                patches[:count, :, p, q] = images[:, :, p : p + out_height, q : q + out_width]
+        patches[:count] = _as_strided(images, patches[:count].shape, (*images.strides, *images.strides[2:]))
         y[start : start + count] = np.matmul(w.reshape(filters, terms), patches[:count].reshape(count, terms, pixels))
     return y.reshape(batch, filters, out_height, out_width)
+
+
+def _as_strided(x: Any, shape: tuple[int, ...], strides: tuple[int, ...]) -> Any:
+    """NumPy does not dispatch this one."""
+    library = "numpy" if isinstance(x, np.ndarray) else "cupy"
+    return importlib.import_module(f"{library}.lib.stride_tricks").as_strided(x, shape, strides)
 
 
 def max_pool(x: Any, size: int) -> Any:

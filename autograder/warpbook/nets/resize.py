@@ -13,11 +13,12 @@ def bilinear(images: Any, size: int) -> Any:
 
 def _resize_rows(images: Any, size: int) -> Any:
     # Elementwise arithmetic alone, unlike a matrix product, gives the same bits on every CPU and GPU.
-    count, rows, columns = images.shape
-    resized = np.empty_like(images, shape=(count, size, columns), order="C")
-    for row in range(size):
-        position = max(0.0, (row + 0.5) * rows / size - 0.5)
-        above = int(position)
-        below = min(above + 1, rows - 1)
-        resized[:, row] = images[:, above] + (images[:, below] - images[:, above]) * (position - above)
+    rows = images.shape[1]
+    positions = np.maximum(0.0, (np.arange(size) + 0.5) * rows / size - 0.5)
+    above = positions.astype(np.int64)
+    below = np.minimum(above + 1, rows - 1)
+    upper, resized = (images.take(np.asarray(each, like=images), axis=1) for each in (above, below))
+    resized -= upper
+    resized *= np.asarray((positions - above).astype(images.dtype)[:, None], like=images)
+    resized += upper
     return resized
