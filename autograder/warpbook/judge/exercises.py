@@ -52,6 +52,7 @@ class Exercise:
     name: str
     hint: str = ""
     needs_gpu: bool = False
+    capability: tuple[int, int] | None = None  # the least compute capability of that GPU
 
     @property
     def answers(self) -> int:

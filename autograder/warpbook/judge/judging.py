@@ -67,6 +67,7 @@ class Judge:
         return op_times(self._bench, self.lab, exercise, answer, self._seed, sizes or {})
 
     def _judge(self, exercise: kinds.Exercise, answers: Sequence[Answer]) -> Verdict:
+        self._require_capability(exercise)
         match exercise:
             case kinds.KernelExercise() | kinds.FunctionExercise() if exercise.needs_gpu and not self._bench.card:
                 raise NeedsGpu("This exercise needs a GPU.")
@@ -84,6 +85,12 @@ class Judge:
             case kinds.BestOf():
                 return best_of(exercise, self.verdicts)
         raise UsageError(f"{exercise.name} is of a kind that the judge does not know: {type(exercise).__name__}.")
+
+    def _require_capability(self, exercise: kinds.Exercise) -> None:
+        card = self._bench.properties
+        if self._bench.card and exercise.capability and card.compute_capability < exercise.capability:
+            least, has = (f"{major}.{minor}" for major, minor in (exercise.capability, card.compute_capability))
+            raise NeedsGpu(f"This exercise needs a GPU of compute capability {least} or more. {card.name} has {has}.")
 
     def _timed(self, exercise: kinds.TimedExercise, answer: Answer) -> Verdict:
         # The answer may have been defined again since its own check, so that verdict cannot stand in.

@@ -46,6 +46,10 @@ def faults(listed: Sequence[Any], hidden: Mapping[str, Any] | None, folder: Path
 def _public_faults(exercise: Exercise, earlier: Sequence[Exercise]) -> Iterator[str]:
     if exercise.needs_gpu != exercise.name.endswith("-gpu"):
         yield "An exercise's name ends in -gpu if, and only if, it needs a GPU."
+    if exercise.capability is not None:
+        pair = isinstance(exercise.capability, tuple) and list(map(type, exercise.capability)) == [int, int]
+        if not pair or not exercise.needs_gpu:
+            yield "`capability` is a pair such as (8, 0), on an exercise that needs a GPU."
     match exercise:
         case CaseExercise():
             if not exercise.groups or min(exercise.groups.values()) <= 0:
