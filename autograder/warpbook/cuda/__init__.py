@@ -5,7 +5,7 @@ from warpbook.lazy import exports
 __getattr__, __all__ = exports(
     __name__,
     {
-        "": "cublas",
+        "": "cublas opencl",
         "array": "Array empty",
         "control": "checking milliseconds on_gpu properties synchronize",
         "creation": "asarray asnumpy empty_like full ones zeros zeros_like",

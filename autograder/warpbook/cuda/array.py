@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from warpbook.cuda.device import Device, current
+from warpbook.cuda.device import Device, current, using
 from warpbook.errors import LaunchError
 
 Shape = tuple[int, ...]
@@ -72,7 +72,8 @@ class Array:
         return self.astype(self.dtype)
 
     def astype(self, dtype: DTypeLike) -> Array:
-        result = empty(self.shape, dtype)
+        with using(self._acting()):
+            result = empty(self.shape, dtype)
         result[...] = self
         return result
 
@@ -81,7 +82,7 @@ class Array:
 
     def get(self) -> NDArray[Any]:
         """A copy on the host."""
-        current().claim(self, "The array that you read")
+        self._acting().claim(self, "The array that you read")
         return self.device.download(self)
 
     def item(self) -> Any:
@@ -92,7 +93,7 @@ class Array:
         return self._like(self._layout()[parts if ... in parts else (*parts, ...)])
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        device, target = current(), self[key]
+        device, target = self._acting(), self[key]
         device.claim(target, "The array that you assign to")
         value = on_device(value)
         if isinstance(value, Array):
@@ -119,16 +120,18 @@ class Array:
         return bool(self.item())
 
     def __repr__(self) -> str:
-        return f"cuda.Array(shape={self.shape}, dtype={self.dtype}, device={self.device.properties.name!r})"
+        where = self.device
+        return f"{where.namespace}.Array(shape={self.shape}, dtype={self.dtype}, device={where.properties.name!r})"
 
     def __array__(self, *_: Any, **__: Any) -> NoReturn:
         self[(slice(0, 0),) * self.ndim].get()  # while recording, this says why there are no values
-        raise LaunchError("NumPy cannot read an array on the device. Copy it to the host with cuda.asnumpy(array).")
+        cure = f"Copy it to the host with {self.device.namespace}.asnumpy(array)."
+        raise LaunchError(f"NumPy cannot read an array on the device. {cure}")
 
     @property
     def __cuda_array_interface__(self) -> Any:
         """Lets CuPy and PyTorch use the array without a copy."""
-        if not self.device.is_gpu:
+        if not self.device.is_gpu or self.device.namespace != "cuda":
             raise AttributeError("only an array on a GPU has __cuda_array_interface__")
         return self.device.native(self).__cuda_array_interface__
 
@@ -137,6 +140,10 @@ class Array:
 
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = _no_arithmetic
     __matmul__ = __rmatmul__ = __pow__ = __neg__ = __abs__ = __lt__ = __le__ = __gt__ = __ge__ = _no_arithmetic
+
+    def _acting(self) -> Device:
+        """The device that should own this array: for OpenCL's, whatever CUDA is running on does not matter."""
+        return current() if self.device.namespace == "cuda" else self.device
 
     def _layout(self) -> NDArray[Any]:
         """A NumPy array with this layout over no memory, never read: NumPy does the index arithmetic."""

@@ -12,16 +12,20 @@ import platformdirs
 from warpbook.errors import MachineError
 
 # "runtime" holds warpbook's own code alone, so a sandbox may share it, read-only. "kernels" holds users' code.
-Shelf = Literal["runtime", "kernels"]
+Shelf = Literal["runtime", "kernels", "tuning"]
 
 
 def folder(shelf: Shelf) -> Path:
     return Path(os.environ.get("WARPBOOK_CACHE") or platformdirs.user_cache_dir("warpbook")) / shelf
 
 
+def place(shelf: Shelf, key: object) -> Path:
+    return folder(shelf) / hashlib.sha256(repr(key).encode()).hexdigest()[:32]
+
+
 def cached(shelf: Shelf, key: object, build: Callable[[Path], None]) -> Path:
     """The folder that `build` filled for this key, whose repr must be stable. It appears whole or not at all."""
-    entry = folder(shelf) / hashlib.sha256(repr(key).encode()).hexdigest()[:32]
+    entry = place(shelf, key)
     if entry.is_dir():
         return entry
     try:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic import Field
 
-from warpbook.cuda import cache, nvrtc, toolchain, type_codes
+from warpbook.cuda import deferral, nvrtc, toolchain, type_codes
 from warpbook.cuda.emulator import build, process, rewrite
 from warpbook.cuda.interface import Interface, Source
 from warpbook.cuda.listing import included_names
@@ -40,7 +40,7 @@ def compile_source(source: Source) -> tuple[Compiled, Path]:
         compiled = _compile_cuda(source, folder) if source.language == "cuda" else _compile_cpp(source, folder)
         (folder / "compiled.json").write_text(compiled.model_dump_json(), encoding="utf-8")
 
-    folder = cache.cached("kernels", key, fill)
+    folder = deferral.compiled(source, key, fill)
     return _load(folder), folder
 
 

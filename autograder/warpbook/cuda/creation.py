@@ -6,11 +6,14 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from warpbook.cuda.array import Array, empty, on_device
+from warpbook.cuda.device import current
 
 
 def asarray(source: Any, dtype: DTypeLike | None = None) -> Array:
     """A row-major copy of a host array on the device. An array that is already there is not copied."""
     source = on_device(source)
+    if isinstance(source, Array) and source.device.namespace != current().namespace:
+        source = source.device.download(source)
     if isinstance(source, Array):
         return source if dtype is None or source.dtype == dtype else source.astype(dtype)
     host = np.asarray(source, dtype)

@@ -24,6 +24,7 @@ class Device:
     """Callers have checked the arguments. Memory and loaded modules are whatever the device makes them."""
 
     properties: Properties
+    namespace = "cuda"  # the module of warpbook whose functions reach it
     is_gpu = False
     has_values = True  # the recorder has none
 
@@ -78,8 +79,13 @@ class Device:
 _chosen: ContextVar[Device | None] = ContextVar("device", default=None)
 
 
+def chosen() -> Device | None:
+    """The device of the nearest `using` block."""
+    return _chosen.get()
+
+
 def current() -> Device:
-    return _chosen.get() or _default(bool(driver.cards()))
+    return chosen() or _default(bool(driver.cards()))
 
 
 @contextmanager

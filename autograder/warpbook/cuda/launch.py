@@ -62,7 +62,8 @@ def cast_arguments(signature: Signature, arguments: Any) -> tuple[Argument, ...]
 def device_array(what: str, value: Any) -> Array:
     value = on_device(value)
     if isinstance(value, np.ndarray):
-        raise LaunchError(f"{what} is a NumPy array, in host memory. Copy it to the device with cuda.asarray().")
+        cure = f"Copy it to the device with {current().namespace}.asarray()."
+        raise LaunchError(f"{what} is a NumPy array, in host memory. {cure}")
     if not isinstance(value, Array):
         raise LaunchError(f"{what} needs an array, and was given {_describe(value)}. Check the order of the arguments.")
     current().claim(value, what)

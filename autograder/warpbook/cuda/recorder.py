@@ -30,8 +30,10 @@ class Blank:
     dtype: str
 
 
-def record(function: Callable[..., object], arguments: Sequence[Blank | float], properties: Properties) -> plan.Plan:
-    recorder = _Recorder(properties)
+def record(
+    function: Callable[..., object], arguments: Sequence[Blank | float], properties: Properties, namespace: str = "cuda"
+) -> plan.Plan:
+    recorder = _Recorder(properties, namespace)
     with using(recorder):
         given = [empty(each.shape, each.dtype) if isinstance(each, Blank) else each for each in arguments]
         recorder.begin_scratch()
@@ -47,8 +49,8 @@ class _Buffer:
 class _Recorder(Device):
     has_values = False
 
-    def __init__(self, properties: Properties) -> None:
-        self.properties = properties
+    def __init__(self, properties: Properties, namespace: str) -> None:
+        self.properties, self.namespace = properties, namespace
         self._buffers: list[int] = []
         self._arguments: int | None = None
         self._free: list[int] = []

@@ -1,0 +1,47 @@
+"""Asking about the OpenCL device, waiting for it, and timing it."""
+
+import statistics
+from collections.abc import Callable
+
+from warpbook.cuda.interface import Properties
+from warpbook.cuda.opencl import platforms
+from warpbook.cuda.opencl.creation import zeros
+from warpbook.cuda.opencl.module import RawKernel
+from warpbook.errors import Error, MachineError
+
+_PROBE = RawKernel("__kernel void one(__global float* y) { *y = 1; }", "one")
+
+
+def properties() -> Properties:
+    return platforms.current().properties
+
+
+def on_gpu() -> bool:
+    return platforms.queue().is_gpu
+
+
+def synchronize() -> None:
+    platforms.current().synchronize()
+
+
+def milliseconds(run: Callable[[], object], repeats: int = 20) -> float:
+    """The median time of the work that `run()` queues, by the device's clock, after a warm-up. It is no Op Time."""
+    queue = platforms.queue()
+    run()
+    return statistics.median(queue.elapsed(run) for _ in range(repeats))
+
+
+def unavailable() -> str | None:
+    """Why OpenCL cannot be used here, or None if it can. Some installs list a device that can build nothing."""
+    try:
+        y = zeros(1, "float32")
+        _PROBE((1,), (1,), (y,))
+        right = y.item() == 1
+    except Error as error:
+        return str(error)
+    return None if right else f"OpenCL on {properties().name} gives a wrong result. {platforms.INSTALL_POCL}"
+
+
+def require() -> None:
+    if reason := unavailable():
+        raise MachineError(reason)

@@ -1,0 +1,139 @@
+"""Building OpenCL C, and what the driver says that it offers."""
+
+import functools
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+from pydantic import TypeAdapter
+
+from warpbook.cuda import deferral, diagnostics
+from warpbook.cuda.interface import Dim3, Parameter, Signature, Source
+from warpbook.cuda.listing import FILE, list_source
+from warpbook.cuda.opencl.failures import translated
+from warpbook.cuda.opencl.platforms import INSTALL_POCL
+from warpbook.errors import CompileError, MachineError
+from warpbook.model import Model
+
+_ENTRIES_VERSION = 1
+_KNOWN_GOOD = Source(code="__kernel void nothing(__global int* y) { *y = 0; }")
+_OPTION = re.compile(r"-[DU] ?[A-Za-z_]\w*(=[^\s\"']*)?|-cl-[\w.=-]+|-w|-Werror", re.ASCII)
+_DTYPES = {"half": "float16", "float": "float32", "double": "float64"} | {
+    sign + name: f"{sign}int{bits}"
+    for name, bits in (("char", 8), ("short", 16), ("int", 32), ("long", 64))
+    for sign in ("", "u")
+}
+_ADDRESS = cl.kernel_arg_address_qualifier
+_SPACES = {_ADDRESS.GLOBAL: "__global ", _ADDRESS.CONSTANT: "__constant "}
+
+
+class Entry(Model):
+    """A kernel. Its signature leaves out the `__local` pointer, which is given `shared_mem` and no argument."""
+
+    signature: Signature
+    local_position: int | None
+    required_block: Dim3 | None  # from reqd_work_group_size
+    local_bytes: int  # of its own `__local` arrays
+
+
+_ENTRIES = TypeAdapter(dict[str, Entry])
+
+
+@dataclass(frozen=True)
+class Program:
+    kernels: dict[str, Any]
+    entries: dict[str, Entry]
+
+
+class Compiler:
+    def __init__(self, context: Any) -> None:
+        self._context, self._device = context, context.devices[0]
+        self.identity = (self._device.name, self._device.platform.version, self._device.driver_version)
+        self.build = functools.lru_cache(maxsize=256)(self._build)
+
+    def describe(self, source: Source) -> dict[str, Entry]:
+        """Kept on disk, so that recording a launch of a known source builds nothing. Raises CompileError."""
+
+        def fill(folder: Path) -> None:
+            (folder / "entries.json").write_bytes(_ENTRIES.dump_json(self.build(source).entries))
+
+        folder = deferral.compiled(source, ("opencl", _ENTRIES_VERSION, self.identity, source), fill)
+        return _ENTRIES.validate_json((folder / "entries.json").read_bytes())
+
+    def _build(self, source: Source) -> Program:
+        if refused := [option for option in source.options if not _OPTION.fullmatch(option)]:
+            raise CompileError(
+                f"The compiler option {refused[0]!r} is not allowed. Give each option as a string of its own, from "
+                "these: -DNAME=value, -UNAME, -w, -Werror, and OpenCL's -cl-... options."
+            )
+        listing = list_source(source)
+        # pyopencl's own Program warns of every line that a driver logs, and its cache loses the parameters' types.
+        program = cl._Program(self._context, listing.main_file())
+        try:
+            program._build(" ".join(("-cl-kernel-arg-info", *source.options)).encode(), None)
+        except cl.Error as failure:
+            log = program.get_build_info(self._device, cl.program_build_info.LOG) or str(failure)
+            if source == _KNOWN_GOOD:
+                raise MachineError(
+                    f"OpenCL on {self._device.name} cannot build a kernel that is right: {log:.300} {INSTALL_POCL}"
+                ) from None
+            error = diagnostics.compile_error(_as_clang_writes(log), listing)
+            if error.line is None:
+                self.build(_KNOWN_GOOD)
+            raise error from None
+        with translated():
+            kernels = {kernel.function_name: kernel for kernel in program.all_kernels()}
+            return Program(kernels, {name: self._entry(kernel, listing.code) for name, kernel in kernels.items()})
+
+    def _entry(self, kernel: Any, code: str) -> Entry:
+        name, about = kernel.function_name, cl.kernel_work_group_info
+        positions = range(kernel.num_args)
+        local = [
+            at for at in positions if kernel.get_arg_info(at, cl.kernel_arg_info.ADDRESS_QUALIFIER) == _ADDRESS.LOCAL
+        ]
+        if len(local) > 1:
+            raise CompileError(f"{name} has {len(local)} __local parameters. Take one, and divide it in the kernel.")
+        x, y, z = kernel.get_work_group_info(about.COMPILE_WORK_GROUP_SIZE, self._device)
+        parameters = tuple(_parameter(kernel, at, code) for at in positions if at not in local)
+        return Entry(
+            signature=Signature(name=name, parameters=parameters),
+            local_position=next(iter(local), None),
+            required_block=(x, y, z) if x else None,
+            local_bytes=kernel.get_work_group_info(about.LOCAL_MEM_SIZE, self._device),
+        )
+
+
+def _parameter(kernel: Any, position: int, code: str) -> Parameter:
+    """A scalar of a type that the driver does not spell out, such as a struct, has 0 bytes."""
+    about = cl.kernel_arg_info
+    name, written, space, qualifiers = (
+        kernel.get_arg_info(position, what)
+        for what in (about.NAME, about.TYPE_NAME, about.ADDRESS_QUALIFIER, about.TYPE_QUALIFIER)
+    )
+    pointer, read_only = written.endswith("*"), bool(qualifiers & cl.kernel_arg_type_qualifier.CONST)
+    element = written.rstrip("* ")
+    if alias := re.search(rf"\btypedef\s+([\w ]+?)\s+{re.escape(element)}\s*;", code):
+        # Under an #if, there may be several.
+        element = alias[1] if len(re.findall(rf"\btypedef\b[^;]*\b{re.escape(element)}\s*;", code)) == 1 else element
+    element = re.sub(r"^unsigned$", "uint", element).replace("unsigned ", "u")
+    scalar = element.rstrip("0123456789")
+    dtype, lanes = _DTYPES.get(scalar), int(element.removeprefix(scalar) or 1)
+    nbytes = np.dtype(dtype).itemsize * (4 if lanes == 3 else lanes) if dtype else 0
+    return Parameter(
+        name=name,
+        declaration=f"{_SPACES.get(space, '')}{'const ' * read_only}{written} {name}",
+        pointer=pointer,
+        dtype=dtype,
+        nbytes=8 if pointer else nbytes,
+        read_only=read_only,
+    )
+
+
+def _as_clang_writes(log: str) -> str:
+    """PoCL puts the level before the place, and has its own words for a function with no body."""
+    log = re.sub(r"^(error|warning): ([^:\n]+:\d+:\d+)(?: <[^>\n]*>)?: ", r"\2: \1: ", log, flags=re.MULTILINE)
+    log = re.sub(r"^<kernel>(?=:\d+)", FILE, log, flags=re.MULTILINE)
+    return re.sub(r"Cannot find symbol (\w+) in kernel library", r"undefined reference to `\1'", log)
