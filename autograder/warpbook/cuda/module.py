@@ -99,6 +99,8 @@ class RawKernel:
 
     def __call__(self, grid: Any, block: Any, args: Any, shared_mem: int = 0) -> None:
         device = current()
+        if device.namespace != "cuda":
+            raise LaunchError(f'{self.name} is a CUDA kernel, and this call is being tuned with backend="opencl".')
         limit = min(self.max_dynamic_shared_size_bytes, device.properties.max_shared_bytes)
         prepared = launch.prepare(self.module.signature(self.name), grid, block, args, shared_mem, limit)
         device.launch(self.module.on(device), prepared)

@@ -46,6 +46,9 @@ class Queue(Device):
         with translated():
             return Memory(self._commands, self._pool, nbytes, guarded=not self.is_gpu)
 
+    def free_unused(self) -> None:
+        self._pool.free_held()
+
     def adopt(self, foreign: Any) -> Array:
         raise LaunchError("This is an array of CUDA's, which OpenCL cannot use. Pass a host copy of it.")
 
