@@ -11,7 +11,10 @@ from warpbook.cuda import cache, toolchain
 from warpbook.errors import MachineError
 from warpbook.judge.sandbox.view import PREFIX_VARIABLES, SEARCH_VARIABLES, View, search_path
 
-_PASSED_ON = (*PREFIX_VARIABLES, *SEARCH_VARIABLES, "CC", "CONDA_BUILD_SYSROOT", "SDKROOT", "PYTHONHOME", "TZ")
+_PASSED_ON = (
+    *(*PREFIX_VARIABLES, *SEARCH_VARIABLES),
+    *("CC", "CONDA_BUILD_SYSROOT", "SDKROOT", "PYTHONHOME", "TZ", "OCL_ICD_FILENAMES"),
+)
 
 
 def furnish(scratch: Path, files: Mapping[str, bytes]) -> None:

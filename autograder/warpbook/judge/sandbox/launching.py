@@ -97,10 +97,12 @@ class Sandbox:
             environment.furnish(scratch, self._files if role == "notebook" else {})
             variables = environment.variables(scratch, seen) | device_environment(card)
             writable = [scratch]
-            if self._at_home:  # the worker holds the card's real lock throughout
-                variables |= {"WARPBOOK_ON_RUNNER": "1", "WARPBOOK_LOCKS": str(scratch / "tmp")}
-                if card and self.kind == "landlock":
+            if card and not gpu_executor:  # the worker holds the card's real lock throughout
+                variables["WARPBOOK_LOCKS"] = str(scratch / "tmp")
+                if self.kind == "landlock":
                     variables["LD_PRELOAD"] = str(thread_names.library())
+            if self._at_home:
+                variables["WARPBOOK_ON_RUNNER"] = "1"
             elif role == "notebook":
                 variables["WARPBOOK_GRADING"] = "1"
             if gpu_executor:  # it runs no student's host code, so such executors may share CuPy's compiled kernels

@@ -70,6 +70,7 @@ def _everywhere() -> dict[str, Code]:
         **_each("socket socketpair", _when(0, _NAMESPACED_FAMILIES, _end(_ALLOW), _end(_REFUSE))),
         **_each("unshare clone", no_namespace),
         **_each("add_key request_key keyctl io_uring_setup clone3", _end(_ABSENT)),
+        "sched_setaffinity": _end(_PRETEND),  # a timed answer stays on the cores that the judge gave it
     }
 
 
@@ -87,7 +88,7 @@ def _without_namespaces() -> dict[str, Code]:
         **_each("chown fchown lchown fchownat utime utimes futimesat utimensat", _end(_PRETEND)),
         **_each("setxattr lsetxattr fsetxattr setxattrat", _end(_FAIL | errno.ENOTSUP)),
         **_each("removexattr lremovexattr fremovexattr removexattrat", _end(_FAIL | errno.ENOTSUP)),
-        **_each("setpriority ioprio_set sched_setaffinity sched_setscheduler", _end(_PRETEND)),
+        **_each("setpriority ioprio_set sched_setscheduler", _end(_PRETEND)),
         **_each("sched_setparam sched_setattr", _end(_PRETEND)),
         "prlimit64": _when(0, [0], _end(_ALLOW), _end(_REFUSE)),
         "ioctl": _when(1, file_flags, _end(_REFUSE), _end(_ALLOW)),
