@@ -1,0 +1,63 @@
+"""Whole CUDA programs, host code and all, built by nvcc as shared libraries. NVRTC compiles device code alone."""
+
+import ctypes
+import functools
+import shutil
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from warpbook.cuda import cache, diagnostics, toolchain
+from warpbook.cuda.interface import Source
+from warpbook.cuda.listing import list_source
+from warpbook.errors import CompileError, MachineError
+
+INSTALL = "conda install -c conda-forge cuda-nvcc"
+_CURE = f"Run `{INSTALL}`, or install NVIDIA's CUDA Toolkit and put its bin folder on PATH."
+_LIBRARY = "library.so"
+
+
+def load(source: str, capability: tuple[int, int], options: Sequence[str] = ()) -> ctypes.CDLL:
+    """The source as a library for cards of one compute capability. Headers are taken not to change in place."""
+    path = _build(source, _command(capability, options))
+    try:
+        return ctypes.CDLL(str(path))
+    except OSError as error:
+        if "undefined symbol" in str(error):
+            symbol = str(error).rpartition(" ")[2]
+            raise CompileError(f"{symbol} is declared and used, but never defined.") from None
+        cure = "If programs may not run there, set WARPBOOK_CACHE to another folder."
+        raise MachineError(f"Cannot load what nvcc built: {error}. {cure}") from None
+
+
+def _command(capability: tuple[int, int], options: Sequence[str]) -> tuple[str, ...]:
+    nvcc = shutil.which("nvcc")
+    if nvcc is None:
+        raise MachineError(f"nvcc, NVIDIA's compiler, was not found. {_CURE}")
+    number = "{}{}".format(*capability)
+    target = f"-gencode=arch=compute_{number},code=sm_{number}"
+    host = toolchain.find_compiler().path
+    return (nvcc, "-std=c++17", "-shared", "-Xcompiler=-fPIC", f"-ccbin={host}", target, *options)
+
+
+def _build(source: str, command: tuple[str, ...]) -> Path:
+    listing = list_source(Source(code=source))
+
+    def build(folder: Path) -> None:
+        (folder / "program.cu").write_text(listing.main_file(), encoding="utf-8")
+        finished = toolchain.run([*command, "program.cu", "-o", _LIBRARY], folder)
+        if not finished.status:
+            return
+        if not source:
+            raise MachineError(f"nvcc cannot build even an empty program: {finished.log.strip()[:500]} {_CURE}")
+        _build("", command)  # a host compiler or a card that nvcc refuses is not the source's fault
+        raise diagnostics.compile_error(finished.log, listing)
+
+    return cache.cached("kernels", ("nvcc", _version(command[0]), command, source), build) / _LIBRARY
+
+
+@functools.cache
+def _version(nvcc: str) -> str:
+    """What is on PATH may be a script, so its own date says nothing."""
+    with tempfile.TemporaryDirectory() as folder:
+        return toolchain.run([nvcc, "--version"], Path(folder)).log
