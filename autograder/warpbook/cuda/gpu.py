@@ -28,6 +28,7 @@ except ImportError as error:
 _FAULTS: dict[int, FaultKind] = {700: "out-of-bounds", 702: "timeout", 716: "misaligned"}
 _FAULTS |= dict.fromkeys((710, 714, 715, 717, 718, 719), "crash")
 _BAD_LAUNCH = {1, 9, 701}
+_BAD_CAPTURE = range(900, 909)
 _REGISTERS, _MAX_DYNAMIC_SHARED_BYTES = 4, 8  # attributes of a function
 _CUBLAS_TYPES = {"float32": 0, "float16": 2}
 _CUBLAS_COMPUTE = {"fp32": 68, "fp16": 74, "tf32": 77}
@@ -56,6 +57,11 @@ def _meaning(error: Any) -> Error:
         return LaunchError(
             f"The GPU refused the launch ({error}). The block probably needs more registers or shared memory "
             "than a multiprocessor has: use fewer threads, or add __launch_bounds__."
+        )
+    if error.status in _BAD_CAPTURE:
+        return LaunchError(
+            f"This cannot be done while a stream is capturing a graph ({error}). Between begin_capture() and "
+            "end_capture(), launch on that stream alone, and neither wait for the GPU nor read from it."
         )
     return MachineError(f"The GPU failed: {error}. See whether `nvidia-smi` works, and run `warpbook doctor`.")
 

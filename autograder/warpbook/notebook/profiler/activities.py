@@ -1,0 +1,150 @@
+"""CUPTI's activity records: switching them on, and copying them out of its buffers."""
+
+import contextlib
+import ctypes
+import functools
+import importlib.util
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from warpbook.cuda import driver
+from warpbook.errors import MachineError
+
+_BUFFER_BYTES = 4 << 20
+_FORCED = 1
+_KINDS = ("CONCURRENT_KERNEL", "MEMCPY", "MEMSET", "RUNTIME", "DRIVER")
+_DIRECTIONS = {"H": "host", "D": "device", "A": "device", "P": "device"}  # A is a CUDA array, and P a peer
+_API_VERSION = re.compile(r"(_v\d+|_pt[sd][sz])+$")
+
+
+class Record(NamedTuple):
+    """Times are nanoseconds on CUPTI's clock. Work shares its correlation with the call that asked for it."""
+
+    name: str
+    start: int
+    end: int
+    correlation: int
+    details: dict[str, Any]
+
+
+@dataclass
+class Records:
+    calls: list[Record] = field(default_factory=list)
+    kernels: list[Record] = field(default_factory=list)
+    copies: list[Record] = field(default_factory=list)
+    lost: int = 0
+
+
+_receivers: list[Records] = []
+
+
+@functools.cache
+def _cupti() -> Any:
+    major = (driver.survey().extra or "cuda13").removeprefix("cuda")
+    cure = f"Run `pip install 'cupti-python~={major}.0'`. It exists for Linux alone."
+    try:
+        # The bindings ask the system for the library by name, and the system does not look in Python's packages.
+        wheels = importlib.util.find_spec("nvidia")
+        for folder in (wheels and wheels.submodule_search_locations) or ():
+            for library in Path(folder).glob(f"*/lib/libcupti.so.{major}"):
+                ctypes.CDLL(str(library))
+        cupti = importlib.import_module("cupti.cupti")
+        cupti.get_timestamp()
+    except Exception as error:  # the bindings have errors of their own for a missing library or function
+        raise MachineError(f"The profiler needs NVIDIA's CUPTI, which does not load: {error}. {cure}") from None
+    return cupti
+
+
+def now() -> int:
+    return int(_cupti().get_timestamp())
+
+
+@contextlib.contextmanager
+def recording() -> Iterator[Records]:
+    """The records are complete afterwards, for work that the caller has waited for."""
+    cupti, records = _cupti(), Records()
+    kinds = [cupti.ActivityKind[name] for name in _KINDS]
+    _receivers.append(records)
+    try:
+        try:
+            cupti.activity_register_callbacks(_buffer_wanted, _buffer_filled)
+            for kind in kinds:
+                cupti.activity_enable(kind)
+        except cupti.cuptiError as error:
+            raise MachineError(
+                f"CUPTI refuses to record: {error}. Only one profiler can watch a process, so leave out Nsight and "
+                "torch.profiler. Otherwise, see that cupti-python is no older than the card."
+            ) from None
+        yield records
+    finally:
+        for kind in kinds:
+            with contextlib.suppress(cupti.cuptiError):  # after a kernel's fault, which is the error to show
+                cupti.activity_disable(kind)
+        try:
+            cupti.activity_flush_all(_FORCED)
+            dropped = ctypes.c_size_t()
+            cupti.activity_get_num_dropped_records(0, 0, ctypes.addressof(dropped))
+            records.lost += dropped.value
+        except cupti.cuptiError:
+            records.lost += 1
+        _receivers.pop()
+
+
+def _buffer_wanted() -> tuple[int, int]:
+    return _BUFFER_BYTES, 0  # 0: as many records as fit
+
+
+def _buffer_filled(activities: list[Any]) -> None:
+    """CUPTI may call this from a thread of its own, and takes the activities back afterwards."""
+    kinds = _cupti().ActivityKind
+    for records in _receivers:
+        for each in activities:
+            if each.kind in (kinds.RUNTIME, kinds.DRIVER):
+                kept, name = records.calls, _call_name(each.kind == kinds.DRIVER, each.cbid)
+                details = {"thread": each.thread_id}
+            elif each.kind == kinds.CONCURRENT_KERNEL:
+                kept, name, details = records.kernels, each.name or "", _of_kernel(each)
+            elif each.kind == kinds.MEMCPY:
+                kept, name, details = records.copies, _direction(each.copy_kind), _of_copy(each)
+            elif each.kind == kinds.MEMSET:
+                kept, name, details = records.copies, "fill", _of_work(each) | {"bytes": each.bytes, "memory": "device"}
+            else:
+                continue
+            if 0 < each.start <= each.end:
+                kept.append(Record(name, each.start, each.end, each.correlation_id, details))
+            else:
+                records.lost += 1
+
+
+def _of_work(activity: Any) -> dict[str, Any]:
+    return {"stream": activity.stream_id, "graph": bool(activity.graph_id)}
+
+
+def _of_kernel(kernel: Any) -> dict[str, Any]:
+    grid, block = (kernel.grid_x, kernel.grid_y, kernel.grid_z), (kernel.block_x, kernel.block_y, kernel.block_z)
+    return _of_work(kernel) | {"grid": grid, "block": block, "registers": kernel.registers_per_thread}
+
+
+def _of_copy(copy: Any) -> dict[str, Any]:
+    kinds, ends = _cupti().ActivityMemoryKind, (copy.src_kind, copy.dst_kind)
+    memory = "pageable" if kinds.PAGEABLE in ends else "pinned" if kinds.PINNED in ends else "device"
+    return _of_work(copy) | {"bytes": copy.bytes, "memory": memory}
+
+
+@functools.cache
+def _direction(kind: int) -> str:
+    name = next((each.name for each in _cupti().ActivityMemcpyKind if each == kind), "")
+    return f"{_DIRECTIONS[name[0]]} to {_DIRECTIONS[name[3]]}" if name[1:3] == "TO" else "copy"
+
+
+@functools.cache
+def _call_name(of_driver: bool, number: int) -> str:
+    cupti = _cupti()
+    domain = cupti.CallbackDomain.DRIVER_API if of_driver else cupti.CallbackDomain.RUNTIME_API
+    try:
+        return _API_VERSION.sub("", cupti.get_callback_name(domain, number))
+    except cupti.cuptiError:  # a driver that is newer than CUPTI
+        return f"call {number}"
