@@ -125,7 +125,7 @@ def test_on_a_cpu_a_stray_write_is_named_and_a_stray_read_gives_nan():
     module.get_function("scale")((1,), (16,), (long, short, 1, 16))
     assert np.isnan(long.get()).tolist() == [False] * 8 + [True] * 8
     with pytest.raises(warpbook.KernelFault, match=r"writes y\[8\], and the array has 8") as caught:
-        module.get_function("scale")((1,), (16,), (short, long, 1, 16))
+        module.get_function("scale")((1,), (16,), (short, opencl.ones(16, np.float32), 1, 16))
     assert caught.value.kind == "out-of-bounds"
 
 

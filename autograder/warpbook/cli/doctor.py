@@ -10,11 +10,16 @@ def doctor() -> None:
     found = list(findings())
     words = {"ok": "ok", "absent": "absent", "broken": "BROKEN"}
     # A cause and its cure go below the table, where a command in them is not wrapped.
-    lines = [(each.topic, words[each.state], "See below." if each.state == "broken" else each.detail) for each in found]
-    show_table(("What", "State", "Detail"), [lines])
-    broken = [each for each in found if each.state == "broken"]
-    for each in broken:
+    below = [each for each in found if each.state == "broken" or (each.state == "absent" and "`" in each.detail)]
+    lines = [
+        (each.topic, words[each.state], "\n".join(each.labs), "See below." if each in below else each.detail)
+        for each in found
+    ]
+    show_table(("What", "State", "Used in", "Detail"), [lines])
+    for each in below:
         say(f"\n{each.topic}: {each.detail}")
-    if broken:
+    if any(each.state == "broken" for each in found):
         raise typer.Exit(1)
-    say("\nThis machine can run the labs. What is absent is optional.")
+    partly = any(each.state == "absent" and each.labs for each in found)
+    rest = ", apart from the parts that use what is absent." if partly else ". What is absent is optional."
+    say(f"\nThis machine can run the labs{rest}")

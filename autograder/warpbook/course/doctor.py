@@ -3,28 +3,19 @@
 import importlib.metadata
 import platform
 import re
-import shutil
 import warnings
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Literal
 
 from warpbook import __version__
+from warpbook.course import tools
+from warpbook.course.tools import State
 from warpbook.cuda.driver import cards, survey
 from warpbook.errors import Error
 
-# Absent: something optional that is not here. Broken: something that labs need, or that is here and does not work.
-State = Literal["ok", "absent", "broken"]
-
 _KERNEL = "__global__ void one(float* y) { *y = 1; }"
 _NOT_FOR_USERS = re.compile(r"cuda\d+|test|dev")  # extras; the GPU's are covered by its own finding
-_TOOLS = {
-    "gprof": "Profiles of C++ on the CPU. It comes with binutils, on Linux.",
-    "valgrind": "Instruction counts on the CPU. Install it with `apt install valgrind` or the like.",
-    "nvcc": "Building .cu files for a GPU. It comes with NVIDIA's CUDA Toolkit.",
-    "nsys": "Timelines in Nsight Systems, on a GPU. It comes with NVIDIA's CUDA Toolkit.",
-    "ncu": "Kernel profiles in Nsight Compute, on a GPU. It comes with NVIDIA's CUDA Toolkit.",
-}
 
 
 @dataclass(frozen=True)
@@ -32,6 +23,7 @@ class Finding:
     topic: str
     state: State
     detail: str
+    labs: tuple[str, ...] = ()  # that use it, if only some do
 
 
 def findings() -> Iterator[Finding]:
@@ -48,9 +40,8 @@ def findings() -> Iterator[Finding]:
             yield Finding(topic, *examine())
         except Error as error:
             yield Finding(topic, "broken", str(error))
-    for tool, purpose in _TOOLS.items():
-        path = shutil.which(tool)
-        yield Finding(tool, "ok" if path else "absent", path or purpose)
+    with ThreadPoolExecutor() as pool:
+        yield from pool.map(_tool, tools.TOOLS)
     yield from _extras()
 
 
@@ -112,6 +103,11 @@ def _sandbox() -> tuple[State, str]:
     if found.kind:
         return "ok", f"`warpbook grade` runs students' code under {found.kind}."
     return "absent", f"Only grading needs one. {found.problem}"
+
+
+def _tool(topic: str) -> Finding:
+    tool = tools.TOOLS[topic]
+    return Finding(topic, *tools.examine(tool), tuple(tools.labs_using(tool)))
 
 
 def _extras() -> Iterator[Finding]:

@@ -36,7 +36,7 @@ class Problem:
             )
         if not callable(self.oracle):
             raise UsageError("autotune needs an oracle: a function from the inputs, by name, to the right output.")
-        if not isinstance(self.tolerance, Tolerance):
+        if not hasattr(self.tolerance, "bound"):  # a lab may have a kind of its own
             raise UsageError("autotune needs a tolerance: Exact(), Close() or SumOfProducts(), from warpbook.judge.")
         outputs = outputs_of(self.arguments)
         if not outputs or not all(math.prod(each.shape) for each in self.arrays.values()):
@@ -53,10 +53,6 @@ class Problem:
     @functools.cached_property
     def arrays(self) -> dict[str, Input | Output]:
         return {name: each for name, each in self.arguments.items() if isinstance(each, Input | Output)}
-
-    @property
-    def elements(self) -> int:
-        return sum(math.prod(each.shape) for each in self.arrays.values())
 
     @functools.cached_property
     def identity(self) -> str:

@@ -1,5 +1,6 @@
 """autotune(): find each candidate's outcome, in the store or by trying it."""
 
+import math
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 from warpbook.cuda import cache, device
 from warpbook.cuda.plan import Plan
 from warpbook.errors import CompileError, MachineError, UsageError
-from warpbook.judge.exercises import Arguments, CaseExercise, Oracle
+from warpbook.judge.exercises import Arguments, CaseExercise, Input, Oracle, Output
 from warpbook.judge.tolerance import Tolerance
 from warpbook.notebook import checking
 from warpbook.notebook.tuning import remote
@@ -58,7 +59,7 @@ def autotune(
     problem = Problem(**dict.fromkeys(given) | {"batched": ()} | parts)  # type: ignore[arg-type]
 
     store, worker = Store(again), remote.lasting(backend)
-    runs = not target.emulated or problem.elements <= MOST_EMULATED_ELEMENTS
+    runs = _can_run(target, problem.arguments)
     with Progress(label) as progress:
         early_start = worker.start if runs else lambda: None
         plans = record_all(function, listed, problem.arguments, target, store, progress, early_start)
@@ -119,12 +120,17 @@ def _require_sound_call(function: object, seconds: object) -> None:
         raise UsageError("A launch function cannot call autotune. Tune in a cell of its own, and write the winner in.")
 
 
+def _can_run(target: Target, arguments: Arguments) -> bool:
+    elements = sum(math.prod(each.shape) for each in arguments.values() if isinstance(each, Input | Output))
+    return not target.emulated or elements <= MOST_EMULATED_ELEMENTS
+
+
 def _from_exercise(name: str, case: object, target: Target, notes: list[str]) -> tuple[str, dict[str, Any]]:
     exercise = checking.current_judge().lab.exercise(name)
     if not isinstance(exercise, CaseExercise):
         raise UsageError(f"autotune needs an exercise that has arguments and cases, and {name} has none.")
     kind, sizes = choose_case(exercise, case)
-    if target.emulated and sizes.get("batch", 1) > 1 and not (isinstance(case, Mapping) and "batch" in case):
+    if not _can_run(target, exercise.arguments(**sizes)) and sizes.get("batch", 1) > 1:
         sizes["batch"] = 1
         notes.append("On the emulator, the batch is cut to one image.")
     return kind, {
