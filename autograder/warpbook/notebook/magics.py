@@ -1,4 +1,4 @@
-"""The %%cuda and %%cpp cells."""
+"""The %%cuda, %%cpp and %%piece cells."""
 
 import re
 import shlex
@@ -13,6 +13,7 @@ from warpbook.errors import UsageError
 def register(shell: Any) -> None:
     shell.register_magic_function(lambda line, cell: shell.push(cuda_cell(line, cell)), "cell", "cuda")
     shell.register_magic_function(lambda line, cell: shell.push(cpp_cell(line, cell)), "cell", "cpp")
+    shell.register_magic_function(lambda line, cell: shell.push(piece_cell(line, cell)), "cell", "piece")
 
 
 def cuda_cell(line: str, cell: str) -> dict[str, Any]:
@@ -45,6 +46,14 @@ def cpp_cell(line: str, cell: str) -> dict[str, Any]:
         bound.setdefault(name, source)
         named_sources[name] = code
     return bound
+
+
+def piece_cell(line: str, cell: str) -> dict[str, str]:
+    """`%%piece NAME`: part of a kernel, as a string for a generator to paste. It need not compile alone."""
+    name = line.partition("//")[0].strip()
+    if not name.isidentifier():
+        raise UsageError("%%piece takes one name, for the variable to hold its code. Code starts on the next line.")
+    return {name: cell}
 
 
 def _numbered_as_cell(cell: str) -> str:
