@@ -1,0 +1,1 @@
+DEVICE void add_atomically(GLOBAL float* address, float value) { atomicAdd(address, value); }
