@@ -3,13 +3,16 @@
 import functools
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import matplotlib.pyplot as plt
+import nbformat
 import numpy as np
 import pytest
+from nbclient import NotebookClient
 
 import warpbook
 from warpbook import cuda, opencl
@@ -248,3 +251,20 @@ def test_an_oracles_fingerprint_follows_what_it_calls_and_encloses():
     plain = "def inner(x): return np.abs(x)"
     assert made(plain) == made(f"\n\n{plain}")
     assert len({made(plain), made(plain, 2), made(plain.replace("abs", "exp")), made(f"{plain} + inner(1)")}) == 4
+
+
+def test_in_jupyter_the_manuals_examples_run_and_progress_comes_and_goes(platform, tmp_path):
+    examples = re.findall(r"```python\n(.*?)```", (HERE.parents[1] / "docs/autotuning.md").read_text(), re.DOTALL)
+    examples[0] = examples[0].replace("    batched", "    again=True,\n    batched")
+    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, examples)))
+    shown = []
+
+    class Client(NotebookClient):
+        def process_message(self, message, *rest):
+            shown.append(message["content"].get("data", {}).get("text/plain"))
+            return super().process_message(message, *rest)
+
+    Client(notebook, resources={"metadata": {"path": tmp_path}}).execute()
+    (progress, table), (doubled,) = (cell.outputs for cell in notebook.cells)
+    assert "checking, 1 of 6 done" in shown and progress.data["text/html"] == ""
+    assert "checked: 4, refused: 2" in table.text and doubled.text == "[0. 2. 4. 6. 8.]\n"

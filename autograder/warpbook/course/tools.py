@@ -34,7 +34,7 @@ class Tool:
         if self.is_program:
             return shutil.which(self.name)
         found = importlib.util.find_spec(self.name)
-        return found and (found.origin or self.name)
+        return (found.origin or self.name) if found else None
 
 
 TOOLS = {
