@@ -9,26 +9,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-import pooch
 
 from warpbook.errors import Error, MachineError, UsageError
-from warpbook.nets import NETWORKS, Network, datasets, weights
+from warpbook.nets import NETWORKS, Network, datasets, loading, weights
 
 
 def training_set(dataset: datasets.Dataset, folder: Path | None) -> datasets.LabelledImages:
     """The 60,000 training images and labels: from `folder`, or else downloaded once into the user's cache."""
-    files = " and ".join(f"{name}.gz" for name in datasets.TRAINING_FILES)
-    cure = f"Get {files} from {dataset.url} or a mirror, and name their folder with --data."
-    if folder is None:
-        folder = Path(pooch.os_cache("warpbook")) / dataset.folder_name
-        for name in datasets.TRAINING_FILES:
-            try:
-                # No hash for pooch: read_pair verifies the uncompressed content.
-                pooch.retrieve(f"{dataset.url}{name}.gz", known_hash=None, fname=f"{name}.gz", path=folder)
-            except OSError as error:
-                raise MachineError(f"Cannot download {dataset.name}: {error}\n{cure}") from None
-        cure = f"Delete it, and it will be downloaded again. Or: {cure}"
-    return datasets.read_pair(dataset, folder, datasets.TRAINING_FILES, cure)
+    return loading.idx_training_set(dataset, folder, download=True, option="--data")
 
 
 def train(network: Network, output: Path, folder: Path | None, epochs: int | None, seed: int) -> None:
@@ -66,7 +54,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("--epochs", type=int, help="passes over the training set (default: as the shipped weights)")
     parser.add_argument("--seed", type=int, default=0, help="fixes the first weights and the order of the images")
     options = parser.parse_args(arguments)
-    pooch.get_logger().setLevel("WARNING")
     try:
         train(NETWORKS[options.network], options.output, options.data, options.epochs, options.seed)
     except Error as error:

@@ -1,0 +1,55 @@
+"""`nets.load`: any of the course's data sets, from a folder, from the user's cache, or from its official address."""
+
+from pathlib import Path
+
+from warpbook.errors import UsageError
+from warpbook.nets import archives, datasets, downloads
+from warpbook.nets.datasets import LabelledImages
+
+_OPTION = "folder="
+
+
+def load(name: str, part: str = "test", *, folder: str | Path | None = None, download: bool = True) -> LabelledImages:
+    """A data set's uint8 images and int32 labels, both read-only. With `folder`, nothing is downloaded."""
+    known: dict[str, datasets.Dataset | archives.Archive] = {**datasets.DATASETS, **archives.ARCHIVES}
+    chosen = next((each for key, each in known.items() if _plain(key) == _plain(name)), None)
+    if chosen is None:
+        raise UsageError(f"There is no data set called {name!r}. Choose from: {', '.join(known)}.")
+    if part not in ("test", "train"):
+        raise UsageError(f'The part is "test" or "train", not {part!r}.')
+    given = None if folder is None else Path(folder).expanduser()
+
+    if isinstance(chosen, datasets.Dataset):
+        if part == "train":
+            return idx_training_set(chosen, given, download, _OPTION)
+        if given is None:
+            return datasets.load_test_set(chosen)
+        return datasets.read_pair(
+            chosen, given, datasets.TEST_FILES, f"Leave out {_OPTION}: this set ships with warpbook."
+        )
+
+    cure = f"Get {chosen.url} or a copy of it, and name its folder with {_OPTION}."
+    if given is None:
+        given = downloads.cache_folder(chosen.name)
+        if download and not (given / chosen.file_name).exists():
+            downloads.fetch(chosen.name, chosen.url, chosen.sha256, cure)
+        cure = f"With download=True it is downloaded. Or: {cure}"
+    return archives.read(chosen, part, given, cure)
+
+
+def idx_training_set(dataset: datasets.Dataset, folder: Path | None, download: bool, option: str) -> LabelledImages:
+    """`option` is how the caller's user names a folder."""
+    files = " and ".join(f"{name}.gz" for name in datasets.TRAINING_FILES)
+    cure = f"Get {files} from {dataset.url} or a mirror, and name their folder with {option}."
+    if folder is None:
+        folder = downloads.cache_folder(dataset.name)
+        if download:
+            for name in datasets.TRAINING_FILES:
+                # No checksum here: read_pair verifies the uncompressed content.
+                downloads.fetch(dataset.name, f"{dataset.url}{name}.gz", None, cure)
+            cure = f"Delete it, and it will be downloaded again. Or: {cure}"
+    return datasets.read_pair(dataset, folder, datasets.TRAINING_FILES, cure)
+
+
+def _plain(name: object) -> str:
+    return "".join(filter(str.isalnum, str(name))).lower()
