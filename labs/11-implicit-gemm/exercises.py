@@ -162,9 +162,10 @@ BACKWARD_WEIGHTS = {
 
 EVERYTHING = "stride, padding, dilation and groups at once"
 OTHER = "another layer with stride, padding, dilation and groups"
-AWKWARD = layer(2, 2, 5, 12, 15, 3, stride=2, padding=3, dilation=2, groups=3)
-# With a stride of 3, its last row and last two columns are in no window.
-UNEVEN = layer(3, 3, 4, 11, 15, 4, stride=3, padding=3, dilation=2, groups=2)
+# Side, stride, padding and dilation all differ, and windows reach into the padding on all four sides.
+AWKWARD = layer(2, 5, 7, 11, 17, 4, stride=3, padding=1, dilation=2, groups=3)
+# Its last column is in no window.
+UNEVEN = AWKWARD | {"height": 12, "width": 19}
 ALEXNET = {
     "conv1": layer(64, 3, 96, 227, 227, 11, stride=4),
     "conv2": layer(64, 48, 128, 27, 27, 5, padding=2, groups=2),
@@ -329,7 +330,7 @@ def is_direct(evidence: Evidence) -> str | None:
 
 def adds_splits_atomically(evidence: Evidence) -> str | None:
     atomics, weights = evidence.counts.global_atomics, elements(evidence, "w")
-    if atomics != evidence.sizes["splits"] * weights:
+    if atomics < 0.8 * evidence.sizes["splits"] * weights:  # an answer may skip the sums that are 0
         return (
             f"But it makes {atomics:,} atomic additions, and should make one for each of {evidence.sizes['splits']} "
             f"splits and {weights:,} weights. Does the product know about `splits`?"

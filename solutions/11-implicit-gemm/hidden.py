@@ -12,7 +12,7 @@ HEIGHTS, WIDTHS = range(13, 17), range(19, 24)
 
 def other(group: str = "all cases", filters: range = range(9, 12), **more: int | range) -> Case:
     """A stride of 2 and a dilation of 3, unlike any visible case. Windows reach into the padding on all four sides."""
-    sizes = layer(3, range(4, 6), filters, HEIGHTS, WIDTHS, 2, stride=2, padding=2, dilation=3, groups=2)
+    sizes = layer(3, range(4, 6), filters, HEIGHTS, WIDTHS, 3, stride=2, padding=4, dilation=3, groups=2)
     return Case(OTHER, sizes | more, group, values="wide")
 
 

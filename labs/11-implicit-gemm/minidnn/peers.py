@@ -12,7 +12,7 @@ from warpbook import cuda
 from warpbook.cuda.cublas import gemmStridedBatchedEx
 
 RUN = 8
-_COPIES = f"\n#define RUN {RUN}\n" + (TEMPLATES / "copies.h").read_text()
+_COPIES = f"\n#define RUN {RUN}\n" + TEMPLATES["copies.h"]
 
 
 def milliseconds(run: Callable[[], object], runtime: Any = cuda) -> float:

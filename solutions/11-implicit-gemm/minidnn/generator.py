@@ -11,12 +11,12 @@ import warpbook
 from minidnn.layer import MAX_INDEX, Layer
 from minidnn.tiling import Tiling, blocks_for
 
-TEMPLATES = Path(__file__).with_name("templates")
-MATRICES = (TEMPLATES / "matrices.h").read_text()
-TWO_BARRIERS = (TEMPLATES / "two_barriers.h").read_text()
+TEMPLATES = {path.name: path.read_text() for path in Path(__file__).with_name("templates").glob("[a-z]*.*")}
+MATRICES = TEMPLATES["matrices.h"]
+TWO_BARRIERS = TEMPLATES["two_barriers.h"]
 
 _jinja = jinja2.Environment(
-    loader=jinja2.FileSystemLoader(TEMPLATES),
+    loader=jinja2.DictLoader(TEMPLATES),
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,
     keep_trailing_newline=True,
@@ -71,7 +71,7 @@ class Dialect:
         return getattr(warpbook, self.backend)
 
 
-CUDA = Dialect("cuda", (TEMPLATES / "cuda.h").read_text())
+CUDA = Dialect("cuda", TEMPLATES["cuda.h"])
 
 
 @dataclass(frozen=True)
@@ -100,6 +100,8 @@ class Generator:
     dialect: Dialect = CUDA
 
     def __post_init__(self) -> None:
+        if not isinstance(self.tiling, Tiling):
+            raise warpbook.Error(f"A generator needs a Tiling, like Tiling(64, 64, 8, 4, 4, 4), not {self.tiling!r}.")
         if self.multiply is None and (self.tiling.work_m, self.tiling.work_n) != (1, 1):
             raise warpbook.Error("The plain core gives each thread one element. For more, pass `multiply` too.")
 
