@@ -267,7 +267,7 @@ def uses_a_tree(evidence: Evidence) -> str | None:
     if not any(p.shared_stores >= 2 * outputs and outputs <= p.shared_loads <= 3 * p.shared_stores for p in places):
         return (
             "But threads do not exchange partial sums, so there is no tree. Put one for each channel in a __shared__ "
-            "array and add them in pairs, or add them with __shfl_down_sync."
+            "array and add them in pairs, or add them with __shfl_xor_sync."
         )
     report = busiest(evidence)[1]
     if report.counts.barriers == report.blocks and counts.shared_stores <= evidence.sizes["channels"] * outputs:
