@@ -7,11 +7,15 @@ __getattr__, __all__ = exports(
     __name__,
     {
         "": "cuda nets",
-        "cli.cells": "login ranking run status submit",
+        "cli.cells": "fetch login progress ranking run status submit",
+        "cuda": "opencl",
         "errors": "CheckFailed CompileError Error KernelFault LaunchError",
-        "notebook.checking": "check has_gpu op_times passed use",
+        "notebook": "cpu",
+        "notebook.checking": "check cpu_times has_gpu op_times passed use",
         "notebook.ladder": "ladder",
         "notebook.observation.observing": "compare observe",
+        "notebook.profiler": "Trace nvtx profile",
+        "notebook.tuning": "autotune",
     },
 )
 

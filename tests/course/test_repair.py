@@ -49,7 +49,7 @@ def run(notebook, release=None):
 
 
 def demo_of(notebook):
-    return next(each for each in notebook["cells"] if each["metadata"].get("tags"))
+    return next(each for each in notebook["cells"] if each["metadata"].get("tags") == ["demo"])
 
 
 def test_a_sound_notebook_is_left_as_it_is():

@@ -50,7 +50,7 @@ def test_building_again_changes_nothing_and_removes_what_is_stale(source, tmp_pa
 
 
 def test_ids_survive_edits_elsewhere(source):
-    before = [each.id for each in built().master.cells]
+    before = [each.id for each in workbook.read_master(source).cells]
     rewrite(source, "Return twice `x`", "A new cell.\n\n+++\n\nReturn two times `x`")
     after = [each.id for each in workbook.read_master(source).cells]
     assert len(set(before) - set(after)) == 1

@@ -1,9 +1,39 @@
 """The student's commands as calls in a notebook cell. They do nothing where a grader or the runner runs that cell."""
 
 import os
+import sys
 from pathlib import Path
 
 from warpbook.errors import UsageError
+
+
+def fetch(lab: str, address: str) -> None:
+    """Put a lab's files in this folder, from the course's git URL, runner or release folder."""
+    if not _at_home():
+        return
+    from warpbook.client import login as logins
+    from warpbook.client.releases import is_runner
+    from warpbook.course.updating.lone import fetch_beside
+
+    on_the_web = address.startswith("http") and not address.endswith(".git")
+    if on_the_web and is_runner(address) and not logins.token_for(logins.address(address)):
+        login(address)
+    names = fetch_beside(Path.cwd(), lab, address)
+    print(f"The files of {lab} are in {Path.cwd()}. Go on with the lesson.")
+    if "google.colab" in sys.modules:
+        _show_figures([name for name in names if name.endswith(".svg")])
+
+
+def progress() -> None:
+    """Show the labs in this folder, with what their saved notebooks have earned."""
+    from IPython.display import Markdown, display
+
+    from warpbook.course.index import as_markdown
+    from warpbook.course.progress import labs_progress
+
+    here = Path.cwd()
+    root = here.parent if (here / "exercises.py").exists() else here
+    display(Markdown(as_markdown(labs_progress(root), "../" if root != here else "")))
 
 
 def login(address: str | None = None, allow_http: bool = False) -> None:
@@ -44,6 +74,15 @@ def ranking(lab: str | int) -> None:
         from warpbook.cli.ranking import ask_runner
 
         ask_runner(str(lab))
+
+
+def _show_figures(names: list[str]) -> None:
+    from IPython.display import SVG, display
+
+    print("Colab's text cells cannot show pictures from files, so here are the lesson's figures.")
+    for name in names:
+        print(name)
+        display(SVG(filename=name))
 
 
 def _at_home() -> bool:

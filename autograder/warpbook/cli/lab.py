@@ -1,5 +1,6 @@
 import importlib.util
 import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from warpbook.errors import MachineError, UsageError
 
 
 def lab(context: typer.Context) -> None:
-    """Open the labs in JupyterLab.
+    """Open JupyterLab on a list of the labs, with your progress.
 
     Other options, such as --no-browser, are passed on to it.
     """
@@ -22,7 +23,19 @@ def lab(context: typer.Context) -> None:
     os.chdir(folder)  # formgrader reads a course's settings from here
     # The environment may not be activated, and a notebook's kernel and shell commands have to find it.
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])
-    os.execve(sys.executable, [sys.executable, "-m", "jupyterlab", *context.args], os.environ | {"PATH": path})
+    command = [sys.executable, "-m", "jupyterlab", *_landing(folder, context.args), *context.args]
+    if sys.platform == "win32":  # whose exec returns to the prompt while the server runs
+        raise typer.Exit(subprocess.call(command, env=os.environ | {"PATH": path}))
+    os.execve(sys.executable, command, os.environ | {"PATH": path})
+
+
+def _landing(folder: Path, options: list[str]) -> list[str]:
+    """The option that opens the index. A course has none, and the caller's own choice of a page comes first."""
+    from warpbook.course.index import write_index
+
+    index = None if (folder / "course.toml").is_file() else write_index(folder)
+    chosen = any("default_url" in option or option.endswith(".ipynb") for option in options)
+    return [f"--LabApp.default_url=/lab/tree/{index.name}"] if index and not chosen else []
 
 
 def _labs_folder(here: Path) -> Path:

@@ -9,7 +9,7 @@ _PYTHON_NAME = re.compile(r"^(?:(?:def|class)[ \t]+(\w+)|(\w+)[ \t]*=(?!=))", re
 _CPP_NAME = re.compile(
     r"\b(?:void|int|float|double|bool|long|size_t)\s++(?:__launch_bounds__\([^()]*\)\s*)?(\w++)\s*+\("
 )
-_CPP_MAGIC = re.compile(r"\s*%%(?:cuda|cpp)\b[ \t]*(\w*)")
+_CPP_MAGIC = re.compile(r"\s*%%(?:cuda|cpp|piece)\b[ \t]*(\w*)")
 MOST_TYPED = 200_000  # characters; more was not typed, and is not worth the time to parse or to lay out
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from warpbook.course.cells import Cell, Notebook, is_own, role
 from warpbook.course.code import MOST_TYPED
+from warpbook.course.first_cell import is_first_cell
 from warpbook.course.gradebook import auto_score
 from warpbook.course.markup import (
     DATA_URI,
@@ -37,6 +38,8 @@ def present(
     shown = _Shown(own_images)
     cells = [_notes(record)] if record.notes or record.flags else []
     for cell in repaired["cells"]:
+        if is_first_cell(cell):
+            continue
         plain = {"cell_type": cell["cell_type"], "id": cell["id"], "metadata": cell["metadata"]}
         if cell["cell_type"] != "code":
             source = shown.prose(cell) if is_own(cell) else _lesson(cell, lab_images)

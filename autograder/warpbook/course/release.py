@@ -28,7 +28,7 @@ class Released:
 def release(course: Course, lab: str, note: str = "") -> Released:
     source, target = course.root / "source" / lab, course.root / "release" / lab
     with course.locked(lab), opened(course.gradebook) as database:
-        workbook = build(course.solutions / lab, earlier=target)
+        workbook = build(course.solutions / lab, earlier=target, address=course.settings.address)
         last = load_edition(database, lab) if lab in released_labs(database) else None
         edition = Edition(
             lab=lab,

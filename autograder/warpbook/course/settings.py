@@ -18,6 +18,7 @@ VERSION = 1
 
 class Settings(CourseRules):
     version: Literal[1] = 1
+    address: str = ""  # where students get the releases, for a notebook that is alone in its folder
     limits: Limits = Limits()
     ranking: Rules = Rules()
     runner: RunnerRules = RunnerRules()

@@ -17,10 +17,11 @@ NAME = f"warpbook-{__version__}-py3-none-any.whl"
 _INFO = f"warpbook-{__version__}.dist-info"
 _WHEEL = b"Wheel-Version: 1.0\nGenerator: warpbook\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 _README = Path(__file__).parent / "templates" / "README.md"
+_START = _README.with_name("start.py")
 
 
 def write_install(folder: Path) -> Path:
-    """Put the wheel, and a page on how to start, beside the released labs. A wheel that is up to date stays."""
+    """Put the wheel, its installer and a page on how to start beside the labs. A wheel that is up to date stays."""
     files = _tree(bundled.PACKAGE, "warpbook") | _tree(bundled.DATA, "warpbook_data") | _metadata()
     files[f"{_INFO}/RECORD"] = _record(files)
     path = folder / NAME
@@ -32,6 +33,7 @@ def write_install(folder: Path) -> Path:
     for name in ("$wheel", *(wheel.name for wheel in outdated)):  # the instructor may have edited the rest
         text = text.replace(name, NAME)
     write_whole(readme, text.encode())
+    write_whole(folder / _START.name, _START.read_bytes())
     for wheel in outdated:
         wheel.unlink()
     return path

@@ -12,6 +12,7 @@ from nbformat import NotebookNode
 
 from warpbook import bundled
 from warpbook.course.cells import role
+from warpbook.course.first_cell import first_cell
 from warpbook.course.labfiles import EXPECTED, choose_lab, is_hidden, lab_names, read_files
 from warpbook.course.master import read_master
 from warpbook.course.stubs import student_copy
@@ -30,7 +31,7 @@ class Workbook:
     grading_files: dict[str, bytes]  # hidden.py among them
 
 
-def build(folder: Path, earlier: Path | None = None) -> Workbook:
+def build(folder: Path, earlier: Path | None = None, address: str = "") -> Workbook:
     """Validate a lab and make the students' copy. An `earlier` build's stored outputs are kept if they still hold."""
     folder = Path(folder).resolve()
     master = read_master(folder)
@@ -49,6 +50,8 @@ def build(folder: Path, earlier: Path | None = None) -> Workbook:
         return name == "exercises.py" or not (is_hidden(name) or only_in_solutions)
 
     student_files = {name: data for name, data in files.items() if for_students(name)}
+    for notebook in (master, blank):
+        notebook.cells.insert(0, nbformat.from_dict(first_cell(folder.name, address)))
     return Workbook(folder.name, master, blank, student_files | _stored_outputs(folder, earlier), files)
 
 

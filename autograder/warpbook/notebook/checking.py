@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import json
 import os
 import sys
 from pathlib import Path
@@ -14,6 +15,7 @@ from warpbook.errors import CheckFailed, UsageError
 
 if TYPE_CHECKING:
     from warpbook.judge.judging import Judge
+    from warpbook.judge.speed.standing import CpuTime
     from warpbook.judge.verdict import OpTime, Verdict
 
 HOW_TO_GET_A_GPU = (
@@ -94,6 +96,14 @@ def op_times(name: str, answer: Any, **sizes: Any) -> tuple[OpTime, ...]:
         raise UsageError(f"{reason} {HOW_TO_GET_A_GPU}") from None
 
 
+def cpu_times(name: str) -> tuple[CpuTime, ...]:
+    """What the latest check of a speed exercise measured, for each timed case whose outputs were right."""
+    if _grading():
+        return ()
+    judge = current_judge()
+    return judge.cpu_times.get(judge.lab.exercise(name).name, ())
+
+
 def _grading() -> bool:
     """The grader brings its own judge, outside this process."""
     return bool(os.environ.get("WARPBOOK_GRADING"))
@@ -111,7 +121,7 @@ def current_judge() -> Judge:
 
 def _folder_of(lab: str) -> Path:
     here = Path.cwd()
-    if (here / "exercises.py").exists() and (here.name == lab or (here / f"{lab}.ipynb").exists()):
+    if (here / "exercises.py").exists() and (here.name == lab or (here / f"{lab}.ipynb").exists() or _fetched() == lab):
         return here
     shelves = [shelf for above in (here, *here.parents) for shelf in (above, above / "labs")] + [SOLUTIONS]
     for shelf in shelves:
@@ -120,8 +130,17 @@ def _folder_of(lab: str) -> Path:
     known = sorted({path.parent.name for shelf in (here.parent, SOLUTIONS) for path in shelf.glob("*/exercises.py")})
     raise UsageError(
         f"Cannot find the lab {lab!r}: there is no exercises.py for it in {here} or a folder above. "
-        f"Keep the notebook in the lab's folder.{' Labs found: ' + ', '.join(known) + '.' if known else ''}"
+        f"Keep the notebook in the lab's folder, or get its files with warpbook.fetch({lab!r}, YOUR_COURSES_ADDRESS)."
+        f"{' Labs found: ' + ', '.join(known) + '.' if known else ''}"
     )
+
+
+def _fetched() -> object:
+    """The lab whose files are in this folder, whatever the folder and the notebook are called."""
+    try:
+        return json.loads(Path(".warpbook/release.json").read_bytes())["lab"]
+    except (OSError, ValueError, LookupError, TypeError):
+        return None
 
 
 def _show(verdict: Verdict) -> None:

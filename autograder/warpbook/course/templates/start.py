@@ -1,0 +1,71 @@
+"""Install warpbook into .venv if it is not there yet, and open the labs: python3 start.py
+
+With arguments, it runs that command of warpbook's: python3 start.py doctor
+"""
+
+import contextlib
+import hashlib
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+VENV = HERE / ".venv"
+PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+INSTALLED = VENV / "warpbook-installed"
+GPU_EXTRA = "from warpbook.cuda.driver import survey; print(survey().extra or '')"
+
+
+def newest_wheel() -> Path:
+    wheels = sorted(HERE.glob("warpbook-*.whl"), key=lambda path: [int(n) for n in re.findall(r"\d+", path.name)])
+    if not wheels:
+        sys.exit(f"There is no warpbook-*.whl in {HERE}. Get the whole release from your course, and unpack it.")
+    return wheels[-1]
+
+
+def run(command: "list[object]", cure: str) -> None:
+    if subprocess.call([str(part) for part in command]):
+        sys.exit(f"That did not work. {cure} Then run this again.")
+
+
+def install(wheel: Path) -> None:
+    """Does only what is left to do, so it can follow an interrupted run, a new wheel or a new GPU."""
+    pip = [PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
+    network = "Check the network and the free disk space."
+    done = INSTALLED.read_text().split() if INSTALLED.exists() and PYTHON.exists() else []
+    # The folder counts too: the commands in a .venv that has been moved still point to its old place.
+    build = hashlib.sha256(wheel.read_bytes() + bytes(HERE)).hexdigest()
+    if build not in done:
+        print(f"Installing {wheel.name} into {VENV}. The first time, this takes a few minutes.", flush=True)
+        run([sys.executable, "-m", "venv", VENV], "On Debian, Ubuntu or WSL, run `sudo apt install python3-venv`.")
+        (VENV / ".gitignore").write_text("*\n")
+        run([*pip, "--force-reinstall", "--no-deps", wheel], network)
+        run([*pip, wheel], network)
+        done = [build]
+        INSTALLED.write_text(build)
+    extra = subprocess.run([PYTHON, "-c", GPU_EXTRA], capture_output=True, text=True).stdout.strip()
+    if extra and extra not in done:
+        print(f"Found an NVIDIA driver: installing the {extra} packages.", flush=True)
+        run([*pip, f"{wheel}[{extra}]"], network)
+        INSTALLED.write_text(" ".join([*done, extra]))
+
+
+def main(arguments: "list[str]") -> int:
+    if sys.version_info[:2] < (3, 11):  # noqa: UP036 - this file is run by whatever Python the student has
+        sys.exit("The labs need Python 3.11 or newer. Install one, and run this with it, as in: python3.12 start.py")
+    install(newest_wheel())
+    if not arguments or arguments[0].startswith("-"):
+        os.chdir(HERE)
+        arguments = ["lab", *arguments]
+    command = [str(PYTHON), "-m", "warpbook", *arguments]
+    if os.name != "nt":
+        os.execv(PYTHON, command)
+    with contextlib.suppress(KeyboardInterrupt):
+        return subprocess.call(command)
+    return 1
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,24 @@
+"""Put a lab's files beside a notebook that came without them."""
+
+from pathlib import Path
+
+from warpbook.course.labfiles import choose_lab
+from warpbook.course.layout import write_whole
+from warpbook.course.records import MANIFEST
+from warpbook.course.updating import sources
+from warpbook.course.updating.pristine import manifest_file, read_offered
+from warpbook.errors import UsageError
+
+
+def fetch_beside(folder: Path, lab: str, address: str) -> list[str]:
+    """Returns the names of the lab's files. Nothing that is in the folder is replaced."""
+    with sources.fetched(sources.choose_source(folder, address), folder) as labs:
+        by_name = {each.name: each for each in labs}
+        offered = read_offered(by_name[choose_lab(lab, by_name)])
+    for name, data in offered.files.items():
+        if (folder / name).exists() and (not (folder / name).is_file() or (folder / name).read_bytes() != data):
+            raise UsageError(f"{lab} has its own {name}, and {folder} has another. Move the notebook to a new folder.")
+    files = {MANIFEST: manifest_file(offered.manifest)} | offered.files
+    for name in sorted(files, key=lambda name: name == "exercises.py"):  # with that file, the lab counts as present
+        write_whole(folder / name, files[name])
+    return list(offered.files)

@@ -1,0 +1,85 @@
+"""JupyterLab on loopback, and Chromium to look at it."""
+
+import json
+import re
+import shutil
+import subprocess
+import time
+from contextlib import contextmanager
+
+import pytest
+
+from first_hour import machines
+
+_QUIET = ["--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
+PATIENCE_MS = 240_000  # other tests load the machine
+
+
+@contextmanager
+def jupyterlab(folder, *command):
+    """Runs a command that starts JupyterLab. Gives the address that it would open in a browser."""
+    home = folder.parent
+    options = ["--no-browser", "--allow-root", "--ip=127.0.0.1", "--port=0"]
+    options += ["--LabApp.news_url=None", "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"]
+    options += ["--LabApp.extension_manager=readonly"]
+    settings = home / ".jupyter_config_dir/lab/user-settings/@jupyterlab/apputils-extension"
+    settings.mkdir(parents=True, exist_ok=True)
+    (settings / "notification.jupyterlab-settings").write_text('{"fetchNews": "false"}')
+    runtime, log = home / ".runtime", home / "jupyterlab.log"
+    variables = machines.variables(home, JUPYTER_RUNTIME_DIR=str(runtime))
+    with log.open("w") as output:
+        server = subprocess.Popen([*command, *options], cwd=folder, env=variables, stdout=output, stderr=output)
+    try:
+        while "is running at" not in log.read_text():
+            assert server.poll() is None, log.read_text()
+            time.sleep(0.1)
+        found = json.loads(next(runtime.glob("jpserver-*.json")).read_text())
+        yield f"{found['url']}?token={found['token']}"
+    finally:
+        server.terminate()
+        server.wait()
+
+
+@contextmanager
+def chromium(scheme="light"):
+    sync_api = pytest.importorskip("playwright.sync_api")
+    program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    if not program:
+        pytest.skip("needs Chromium: sudo apt install chromium")
+    sync_api.expect.set_options(timeout=PATIENCE_MS)
+    with sync_api.sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program, args=_QUIET)
+        context = browser.new_context(viewport={"width": 1280, "height": 900}, color_scheme=scheme)
+        context.set_default_timeout(PATIENCE_MS)
+        context.route(re.compile(r"^https?://(?!127\.0\.0\.1:)"), lambda route: route.abort())
+        page = context.new_page()
+        try:
+            yield page
+        except Exception:
+            print(page.url, page.locator("body").inner_text(), sep="\n")
+            raise
+        browser.close()
+
+
+def notebook(page):
+    """The one in front, once its kernel is ready."""
+    panel = page.locator(".jp-NotebookPanel:not(.lm-mod-hidden)")
+    panel.locator(".jp-Notebook-ExecutionIndicator[data-status=idle]:visible").first.wait_for()
+    return panel
+
+
+def menu(page, name, item):
+    page.get_by_role("menuitem", name=name, exact=True).click()
+    page.locator(".lm-Menu-itemLabel").get_by_text(item, exact=True).click()
+
+
+def run_all(page):
+    """JupyterLab drops the command while a kernel is still connecting, so it is given until a cell takes it."""
+    started = notebook(page).locator(".jp-InputPrompt", has_text=re.compile(r"\[[*\d]"))
+    for _ in range(PATIENCE_MS // 3000):
+        menu(page, "Run", "Run All Cells")
+        for _ in range(30):
+            if started.count():
+                return
+            page.wait_for_timeout(100)
+    raise AssertionError("No cell ran.")
