@@ -143,6 +143,7 @@ def measure(titles: list[str], tune: bool) -> dict[str, list[float]]:
             for entry in of_the_pass:
                 require_right(entry, expected[result], bounds[result])
                 times.setdefault(entry.row, []).append(peers.milliseconds(entry.run, entry.runtime))
+            print(f"{title}, conv{number + 1}: checked and timed", file=sys.stderr, flush=True)
     return times
 
 

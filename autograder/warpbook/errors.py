@@ -56,13 +56,16 @@ class CheckFailed(Error):
 
 
 def own_lines(error: BaseException) -> list[str]:
-    """The lines of a traceback that are the user's: neither warpbook's nor a library's."""
+    """The user's lines of a traceback: not warpbook's, a library's, or a `__tracebackhide__` module's."""
     libraries = (os.path.dirname(__file__), os.path.dirname(os.__file__))  # noqa: PTH120 - pathlib is slow to import
+    frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
+    given = {frame.f_code.co_filename for frame in frames if frame.f_globals.get("__tracebackhide__")}
     return [
         f"In {'the cell' if frame.name == '<module>' else frame.name}, line {frame.lineno}:\n    {frame.line}"
         for frame in traceback.extract_tb(error.__traceback__)
         if frame.line
         and not frame.filename.startswith(libraries)
+        and frame.filename not in given
         and "-packages" not in frame.filename
         and "run_cell_magic" not in frame.line
     ]

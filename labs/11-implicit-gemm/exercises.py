@@ -162,10 +162,10 @@ BACKWARD_WEIGHTS = {
 
 EVERYTHING = "stride, padding, dilation and groups at once"
 OTHER = "another layer with stride, padding, dilation and groups"
-# Side, stride, padding and dilation all differ, and windows reach into the padding on all four sides.
-AWKWARD = layer(2, 5, 7, 11, 17, 4, stride=3, padding=1, dilation=2, groups=3)
+# Side, stride, padding and dilation all differ, and windows meet the pixels on both sides of each of the image's edges.
+AWKWARD = layer(2, 6, 7, 9, 15, 4, stride=3, padding=5, dilation=2, groups=3)
 # Its last column is in no window.
-UNEVEN = AWKWARD | {"height": 12, "width": 19}
+UNEVEN = AWKWARD | {"height": 12, "width": 19, "padding": 1}
 ALEXNET = {
     "conv1": layer(64, 3, 96, 227, 227, 11, stride=4),
     "conv2": layer(64, 48, 128, 27, 27, 5, padding=2, groups=2),
@@ -379,7 +379,7 @@ OPENCL = FORWARD | {
     "require": ran_in_opencl,
     "libraries": {"pyopencl": "pip install pyopencl"},
     "seconds": 60,
-    "hint": "Set each line of the CUDA dialect beside the table. A block's index is a group's id, and not a global id.",
+    "hint": "Set each line of the CUDA dialect beside the table. Your other pieces must be plain C too.",
 }
 MANY_BLOCKS = layer(3, 3, 37, 12, 15, 3, stride=2, padding=3, dilation=2, groups=3)
 

@@ -10,6 +10,8 @@ from warpbook import opencl
 from warpbook.errors import MachineError
 from warpbook.judge import Measured
 
+__tracebackhide__ = True  # a verdict then points at the student's line
+
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 
 

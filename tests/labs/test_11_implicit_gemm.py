@@ -175,6 +175,7 @@ DEVICE void accumulate(float sums[WORK_M][WORK_N], SHARED Tiles* tiles, GLOBAL c
     [
         ("matmul_pipelined", {"matmul_pipelined-kernel": ANOTHER_PIPELINE}, "matmul_pipelined passes"),
         ("matmul_pipelined", {"matmul_pipelined-kernel": "pipelined = TWO_BARRIERS"}, "12 barriers in 6 steps"),
+        ("matmul_tiled", {"matmul_tiled-kernel": "multiply = 'mistake'"}, "In matmul_tiled, line 3"),
         (
             "backward_data_scatter",
             {"backward_data_scatter": "backward_data_scatter = backward_data_gather"},
@@ -187,7 +188,7 @@ DEVICE void accumulate(float sums[WORK_M][WORK_N], SHARED Tiles* tiles, GLOBAL c
         ),
     ],
 )
-def test_a_check_wants_the_technique_and_not_the_references_words(notebook, name, edited, says):
+def test_other_answers_get_the_right_verdict(notebook, name, edited, says):
     given = next(each for checked, each in references.answers(LAB, edited) if checked == name)
     with Judge(references.loaded(LAB)) as judge:
         assert says in as_text(judge.verdict(name, given))

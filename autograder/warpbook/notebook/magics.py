@@ -53,7 +53,7 @@ def piece_cell(line: str, cell: str) -> dict[str, str]:
     name = line.partition("//")[0].strip()
     if not name.isidentifier():
         raise UsageError("%%piece takes one name, for the variable to hold its code. Code starts on the next line.")
-    return {name: cell}
+    return {name: cell.rstrip() + "\n"}  # so that pieces can be joined
 
 
 def _numbered_as_cell(cell: str) -> str:

@@ -11,6 +11,8 @@ import warpbook
 from minidnn.layer import MAX_INDEX, Layer
 from minidnn.tiling import Tiling, blocks_for
 
+__tracebackhide__ = True  # a verdict then points at the student's line
+
 TEMPLATES = {path.name: path.read_text() for path in Path(__file__).with_name("templates").glob("[a-z]*.*")}
 MATRICES = TEMPLATES["matrices.h"]
 TWO_BARRIERS = TEMPLATES["two_barriers.h"]

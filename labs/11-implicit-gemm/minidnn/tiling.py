@@ -5,6 +5,8 @@ from dataclasses import asdict, dataclass
 
 from warpbook import LaunchError
 
+__tracebackhide__ = True  # a verdict then points at the student's line
+
 MAX_THREADS = 1024
 MAX_SHARED_BYTES = 48 * 1024
 

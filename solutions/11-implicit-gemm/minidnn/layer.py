@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from warpbook import Error
 
+__tracebackhide__ = True  # a verdict then points at the student's line
+
 Shape = tuple[int, int, int, int]
 MAX_INDEX = 2**31 - 2**20  # an int, with room for a tile's overhang
 

@@ -8,10 +8,8 @@ typedef struct __attribute__((aligned(16))) {
 } Tiles;
 
 // A thread's place among the THREADS_M x THREADS_N of its block. Four neighbours form a square, so they ask shared
-// memory for the same vectors in pairs, which it serves twice as fast.
-#ifndef PAIR
+// memory for the same vectors in pairs, which it serves in fewer passes.
 #define PAIR (THREADS_M % 2 == 0 ? 2 : 1)
-#endif
 #define THREAD_M (THREAD / (PAIR * THREADS_N) * PAIR + THREAD % PAIR)
 #define THREAD_N (THREAD / PAIR % THREADS_N)
 
