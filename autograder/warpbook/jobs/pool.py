@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from warpbook.errors import Error, MachineError
+from warpbook.judge import quiet
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,8 +37,9 @@ class Pool(Protocol):
 def perform(packed: bytes) -> bytes:
     """A worker's side of a task. Pickles pass only between the grader and its workers, which trust each other."""
     try:
-        function, item = pickle.loads(packed)
-        return pickle.dumps(function(item))
+        with quiet.sharing():
+            function, item = pickle.loads(packed)
+            return pickle.dumps(function(item))
     except (OSError, MemoryError) as error:
         return pickle.dumps(MachineError(f"Worker {os.getpid()} on {socket.gethostname()} failed: {error!r}."))
     except Exception as error:

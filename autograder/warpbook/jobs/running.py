@@ -11,6 +11,7 @@ from warpbook.jobs import outputs, soundness, warm
 from warpbook.jobs.job import Cell, Job, Outcome, Output
 from warpbook.jobs.session import Session, Variable
 from warpbook.jobs.transcript import notice
+from warpbook.judge import quiet
 from warpbook.judge.judging import Judge
 from warpbook.judge.lab import Lab, load_lab
 from warpbook.judge.lock import holding
@@ -26,7 +27,7 @@ def run_job(job: Job) -> Outcome:
     kind = sandbox_kind(job.sandbox)
     card = next(iter(cards()), None)
     try:
-        with tempfile.TemporaryDirectory(prefix="warpbook-lab-") as temporary:
+        with quiet.sharing(), tempfile.TemporaryDirectory(prefix="warpbook-lab-") as temporary:
             lab = _unpack(job, Path(temporary, job.lab))
             soundness.prepare(lab, job.cells)
             given = {f"work/{name}": data for name, data in job.lab_files.items() if _given(job, name)}
@@ -100,6 +101,8 @@ def _judge(job: Job, lab: Lab, card: Card | None, sandbox: Sandbox) -> tuple[Out
             shown[cell.id] = session.run(cell)
             if verdicts and job.seed is not None and cell in session.survivors[-1:]:
                 tainted.append(cell)
+            elif verdicts and job.seed is not None:
+                shown[cell.id] = shown[cell.id][-1:]  # only the notice of why it was left out
         session.close()
         shown |= _untainted(session, tainted, shown)
     return Outcome(verdicts=verdicts, outputs=shown, notes=tuple(session.notes)), session.blames_machine

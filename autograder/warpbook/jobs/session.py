@@ -9,6 +9,7 @@ from warpbook.errors import MachineError
 from warpbook.jobs import outputs
 from warpbook.jobs.job import Cell, Limits, Output
 from warpbook.jobs.transcript import notice
+from warpbook.judge import quiet
 from warpbook.judge.answers import AnswerLost
 from warpbook.judge.channel import Channel, ChannelError, Message
 from warpbook.judge.sandbox.launching import Sandbox
@@ -16,10 +17,15 @@ from warpbook.judge.sandbox.launching import Sandbox
 _CELLS_OF_OUTPUT = 10  # a notebook keeps as much as this many cells may
 _HARMLESS_SECONDS = 0.004  # too short to use anything up, so not worth a look by the warden
 _LEAST_CHARGE = 1.0  # seconds for each process, so that one which dies at once cannot do so without end
+_SPOILT = "it caused a fault on the GPU, such as an illegal address"
 
 
 class _Ended(Exception):
-    """The process is gone. The message says why, as "it crashed" does."""
+    """The process is gone, or of no more use. The message says why, as "it crashed" does."""
+
+    def __init__(self, why: str, shown: list[Output] | None = None) -> None:
+        super().__init__(why)
+        self.shown = shown or []
 
 
 class _Shell:
@@ -41,6 +47,7 @@ class _Shell:
         self.guarded.printed()
 
     def ask(self, request: Message, seconds: float) -> Message:
+        quiet.give_way()  # before the allowance begins, so that the wait is not the student's
         try:
             with self.guarded.allowing(seconds):  # the warden ends the wait, by ending the process
                 began = time.monotonic()
@@ -71,7 +78,8 @@ class Session:
             shown = self._run(self._ready(), cell)
         except _Ended as ended:
             self._lose(cell, ended)
-            return [notice(f"This cell was left out, because {ended}.\n")]
+            self._room = max(0, self._room - outputs.size(ended.shown))
+            return [*ended.shown, notice(f"This cell was left out, because {ended}.\n")]
         self.survivors.append(cell)
         self._room = max(0, self._room - outputs.size(shown))
         return shown
@@ -88,6 +96,8 @@ class Session:
         try:
             request = Message({"name": name, "question": question.fields}, question.arrays)
             reply = self._ready().ask(request, min(seconds, self._limits.cell_seconds))
+            if reply.fields.get("spoilt"):
+                raise _Ended(_SPOILT)
         except _Ended as ended:
             self.close()
             raise AnswerLost(f"`{name}` gave no result, because {ended}.") from ended
@@ -128,7 +138,10 @@ class Session:
         claimed = reply.get("outputs")
         native = {"output_type": "stream", "name": "stdout", "text": shell.guarded.printed().decode(errors="replace")}
         self.blames_machine |= reply.get("blames_machine") is True
-        return outputs.kept([*claimed, native] if isinstance(claimed, list) else [], room)
+        shown = outputs.kept([*claimed, native] if isinstance(claimed, list) else [], room)
+        if reply.get("spoilt"):
+            raise _Ended(_SPOILT, shown)
+        return shown
 
     def _lose(self, cell: Cell, ended: _Ended) -> None:
         if self._shell:

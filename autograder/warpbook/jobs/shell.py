@@ -4,6 +4,7 @@ It shares its memory with a student's code, so the worker trusts nothing that it
 """
 
 import base64
+import ctypes
 import os
 import subprocess
 import sys
@@ -21,6 +22,9 @@ from warpbook.jobs.harvest import harvest, snapshot
 from warpbook.jobs.transcript import Stream, Transcript
 from warpbook.judge.answers import respond
 from warpbook.judge.channel import Channel, ChannelError, Message
+
+# CUDA's codes for an illegal address, a failed assert and their like, after which no call in the process works.
+_LASTING_FAULTS = {700, 710, *range(714, 720)}
 
 _transcript = Transcript()
 
@@ -82,6 +86,7 @@ def main() -> None:
     sys.stdout, sys.stderr = Stream("stdout", _transcript), Stream("stderr", _transcript)
     folder = Path.cwd()
     given = snapshot(folder)
+    has_card = os.environ.get("WARPBOOK_DEVICE") == "gpu"
     channel.send(Message({}))
     with suppress(ChannelError):
         while True:
@@ -94,8 +99,18 @@ def main() -> None:
                 reply = harvest(folder, given, **request.fields)
             if os.getpid() != pid:  # a cell forked, and this is the copy
                 break
+            if has_card and _card_is_spoilt():
+                reply = Message(reply.fields | {"spoilt": True}, reply.arrays)
             channel.send(reply)
     os._exit(0)
+
+
+def _card_is_spoilt() -> bool:
+    """It waits for the card, so that a fault is laid to the request that caused it."""
+    try:
+        return ctypes.CDLL("libcuda.so.1").cuCtxSynchronize() in _LASTING_FAULTS
+    except OSError:
+        return False
 
 
 def _start_shell() -> InteractiveShell:

@@ -10,13 +10,13 @@ from warpbook.errors import MachineError
 from warpbook.jobs import outputs
 from warpbook.jobs.job import Cell, Limits
 from warpbook.jobs.session import Session
-from warpbook.judge.exercises import FunctionExercise, KernelExercise
+from warpbook.judge.exercises import FunctionExercise, KernelExercise, SpeedExercise
 from warpbook.judge.lab import Lab
 from warpbook.judge.lock import holding
 from warpbook.judge.sandbox.launching import Kind, Sandbox
 from warpbook.judge.verdict import Verdict
 
-_COMPILES = re.compile(r"%%cuda|%%cpp|RawKernel|RawModule")
+_COMPILES = re.compile(r"%%cuda|%%cpp|%%piece|RawKernel|RawModule")
 _KERNEL = Cell(
     id="kernel",
     source="""
@@ -40,7 +40,7 @@ _proven: set[tuple[Kind | None, str, str]] = set()  # by lab and source, on the 
 
 def prepare(lab: Lab, cells: Iterable[Cell]) -> None:
     """Build the emulator's runtime if the job may need it: a sandbox can only read it."""
-    if _compile(cells) or any(isinstance(exercise, KernelExercise) for exercise in lab.exercises.values()):
+    if _compile(cells) or any(isinstance(each, KernelExercise | SpeedExercise) for each in lab.exercises.values()):
         emulator.prepare()
 
 
@@ -57,7 +57,8 @@ def require_libraries(lab: Lab, verdicts: Iterable[Verdict], card: Card | None, 
     functions = [each for each in failed if isinstance(each, FunctionExercise)]
     card = card if any(each.needs_gpu for each in functions) else None
     sources = [f"import {library}" for each in functions for library in each.libraries]
-    sources += ["import {0}\n{0}.{1}()".format(*each.probe.split(":")) for each in functions if each.probe]
+    probes = [each.probe for each in failed if isinstance(each, FunctionExercise | SpeedExercise) and each.probe]
+    sources += ["import {0}\n{0}.{1}()".format(*probe.split(":")) for probe in probes]
     doubted = [source for source in dict.fromkeys(sources) if card or (sandbox.kind, lab.name, source) not in _proven]
     cells = [_KERNEL] * bool(card) + [Cell(id=f"probe-{at}", source=source) for at, source in enumerate(doubted)]
     if cells:

@@ -7,8 +7,9 @@ __getattr__, __all__ = exports(
     {
         "evidence": "Evidence",
         "exercises": "AccuracyExercise BestOf Case CppExercise FunctionExercise Hidden Input KernelExercise Output "
-        "Question TimedExercise",
+        "Question SpeedExercise TimedExercise",
         "harness": "Measured SelfMeasured",
+        "speed.native": "Native",
         "tolerance": "Close Exact SumOfProducts",
     },
 )

@@ -20,6 +20,7 @@ from warpbook.judge import harness, questions
 from warpbook.judge.channel import Message
 from warpbook.judge.exercises import Arguments, Input, Output
 from warpbook.judge.failure import Failure, failure_from, packed
+from warpbook.judge.speed.native import Native, of_cpp, read_native
 from warpbook.nets.guard import judging
 
 RECORDING_SECONDS = 60.0  # a launch function may compile its kernels
@@ -95,6 +96,11 @@ def called(
     return results, facts if isinstance(facts, dict) else {}
 
 
+def native_of(answer: Answer, arguments: Arguments, sizes: Mapping[str, Any], build: str, folder: Path) -> Native:
+    fields = {"ask": "build", "arguments": [*arguments], "sizes": dict(sizes), "build": build, "folder": str(folder)}
+    return read_native(_ask(answer, Message(fields), RECORDING_SECONDS))
+
+
 def digests_of(answer: Answer, question: str) -> dict[str, str]:
     value = _ask(answer, Message({"ask": "value"}), RECORDING_SECONDS).fields.get("value")
     try:
@@ -153,13 +159,28 @@ def _call(value: Any, question: Message) -> Message:
     return Message({"changed": changed[0] if changed else None, "facts": facts}, arrays)
 
 
+def _build(value: Any, question: Message) -> Message:
+    fields = question.fields
+    native = of_cpp(value, fields["arguments"])
+    if native is None and fields["build"]:
+        native = harness.find(fields["build"], Path(fields["folder"]))(value, **fields["sizes"])
+    if native is None:
+        raise Error("The answer must be a function of a %%cpp cell.")
+    return native.message()
+
+
 def _value(value: Any, question: Message) -> Message:
     if all(part is None or part is ... for part in (value.values() if isinstance(value, Mapping) else [value])):
         raise Error("This question is not answered yet.")
     return Message({"value": questions.sendable(value)})
 
 
-_REPLIES: dict[str, Callable[[Any, Message], Message]] = {"record": _record, "call": _call, "value": _value}
+_REPLIES: dict[str, Callable[[Any, Message], Message]] = {
+    "record": _record,
+    "call": _call,
+    "build": _build,
+    "value": _value,
+}
 
 
 def _callable(value: Any) -> Any:

@@ -1,4 +1,7 @@
-"""The process that replays plans, on the emulator or on one GPU. It never runs a student's Python."""
+"""The process that replays plans, on the emulator or on one GPU, and starts timed programs.
+
+It never runs a student's Python.
+"""
 
 import contextlib
 import os
@@ -20,6 +23,7 @@ from warpbook.errors import Error
 from warpbook.judge.channel import Channel, ChannelError, Message
 from warpbook.judge.evidence import entry_of
 from warpbook.judge.failure import packed
+from warpbook.judge.speed import stage
 
 
 def hello(request: Message) -> Message:
@@ -88,6 +92,9 @@ _REQUESTS: dict[str, Callable[[Message], Message]] = {
     "time": time_plan,
     "infer": infer,
     "vouch": vouch,
+    "stage": stage.prepare,
+    "start": stage.start,
+    "stop": stage.stop,
 }
 
 

@@ -106,6 +106,28 @@ class TimedExercise(Exercise):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
+class SpeedExercise(Exercise):
+    """Native code on the CPU, which earns its points by being so many times as fast as a baseline."""
+
+    arguments: Callable[..., Arguments]
+    oracle: Oracle
+    tolerance: Tolerance = field(default_factory=Exact)
+    timed: Sequence[Case]
+    baseline: str  # "file.cpp:function" of the lab
+    ratios: Sequence[float]
+    threads: int = 1  # the cores that an answer gets
+    late: Sequence[str] = ()  # inputs without which no work can start, given once the clock runs; by default all
+    build: str = ""  # "module:function" of the lab, which makes a Native of an answer that is not a %%cpp function
+    probe: str = ""  # as for a function exercise
+    seconds: float = 5.0  # for one call
+
+    @property
+    def checked(self) -> CaseExercise:
+        """What each run is held to."""
+        return CaseExercise(name=self.name, arguments=self.arguments, cases=self.timed, tolerance=self.tolerance)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
 class AccuracyExercise(Exercise):
     network: str
     layers: Mapping[str, KernelExercise | FunctionExercise]

@@ -16,6 +16,8 @@ from warpbook.judge.functions import judge_function
 from warpbook.judge.kernels import KernelJudge
 from warpbook.judge.lab import Lab
 from warpbook.judge.launcher import Launcher, PlainLauncher
+from warpbook.judge.speed.judging import judge_speed
+from warpbook.judge.speed.standing import CpuTime
 from warpbook.judge.tally import best_of, judge_parts
 from warpbook.judge.timing import foreseen, op_times
 from warpbook.judge.verdict import OpTime, Verdict
@@ -29,7 +31,9 @@ class Judge:
     ) -> None:
         self.lab, self._seed = lab, seed
         self.verdicts: dict[str, Verdict] = {}  # the latest of each exercise
-        self._bench = Bench(launcher or PlainLauncher(), card)
+        self.cpu_times: dict[str, tuple[CpuTime, ...]] = {}  # and of each speed exercise, for the cases that were right
+        self._launcher = launcher or PlainLauncher()
+        self._bench = Bench(self._launcher, card)
         self._trials = functools.cache(functools.partial(lab.trials, seed=seed))
         self._compared = {name for each in lab.exercises.values() if isinstance(each, kinds.BestOf) for name in each.of}
 
@@ -78,6 +82,12 @@ class Judge:
                 return judge_function(exercise, self._trials(exercise), answers[0], self.lab.folder)
             case kinds.TimedExercise():
                 return self._timed(exercise, answers[0])
+            case kinds.SpeedExercise():
+                self.cpu_times[exercise.name] = ()
+                discreet = self._seed is not None
+                verdict, times = judge_speed(exercise, answers[0], self.lab.folder, self._launcher, discreet)
+                self.cpu_times[exercise.name] = times
+                return verdict
             case kinds.AccuracyExercise():
                 return AccuracyJudge(self._bench, exercise, answers, self._seed).verdict()
             case kinds.Question():

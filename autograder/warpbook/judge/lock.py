@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from filelock import FileLock, Timeout
 
 from warpbook.cuda.driver import Card
 from warpbook.errors import MachineError
+from warpbook.judge import quiet
 
 PATIENCE_SECONDS = 1800
 
@@ -17,16 +17,19 @@ PATIENCE_SECONDS = 1800
 @contextlib.contextmanager
 def holding(card: Card) -> Iterator[None]:
     """Re-entrant within a thread. The system frees it if the holder dies."""
-    # Not the temporary folder of the environment, which Slurm and sandboxes make different for each job.
-    path = Path(os.environ.get("WARPBOOK_LOCKS", "/tmp"), f"warpbook-{card.uuid}.lock")
+    with contextlib.ExitStack() as held:
+        with quiet.aside():
+            held.enter_context(_acquire(quiet.folder() / f"warpbook-{card.uuid}.lock"))
+        yield
+
+
+def _acquire(path: Path) -> contextlib.AbstractContextManager[object]:
     try:
-        held = _lock(path).acquire(PATIENCE_SECONDS, poll_interval=0.01)
+        return _lock(path).acquire(PATIENCE_SECONDS, poll_interval=0.01)
     except Timeout:
         raise MachineError(f"Another process has held {path} for half an hour. Find it with `fuser`.") from None
     except OSError as error:
         raise MachineError(f"Cannot take the GPU's lock: {error}. Set WARPBOOK_LOCKS to a shared folder.") from None
-    with held:
-        yield
 
 
 @functools.cache

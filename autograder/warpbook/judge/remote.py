@@ -5,6 +5,7 @@ from typing import Any
 
 from warpbook.cuda.driver import Card
 from warpbook.errors import MachineError, NotEmulated
+from warpbook.judge import quiet
 from warpbook.judge.channel import Channel, ChannelError, ChannelTimeout, Message
 from warpbook.judge.failure import Failure, failure_from
 from warpbook.judge.launcher import Launcher
@@ -39,12 +40,19 @@ class Executor:
                 raise MachineError(problem)
         return self._running[1]
 
+    @property
+    def pid(self) -> int:
+        self.start()
+        assert self._running
+        return self._running[0].pid
+
     def stop(self) -> str:
         running, self._running = self._running, None
         return self._launcher.stop(running[0]) if running else ""
 
     def ask(self, do: str, arrays: Arrays | None = None, **fields: Any) -> Message:
         """Raises Failure for the answer's fault, NotEmulated, or MachineError."""
+        quiet.give_way()
         reply = self._exchange(Message({"do": do, **fields}, arrays or {}))
         error = reply.fields.get("error")
         if error is None:

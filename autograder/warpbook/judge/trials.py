@@ -71,6 +71,14 @@ def draw_sizes(case: Case, random: np.random.Generator) -> dict[str, Any]:
     }
 
 
+def draw_inputs(case: Case, arguments: Arguments, random: np.random.Generator) -> Arrays:
+    return {
+        name: values.draw(each.values or _values_for(case, name), random, each.shape, each.dtype)
+        for name, each in arguments.items()
+        if isinstance(each, Input)
+    }
+
+
 def draw_trial(
     exercise: CaseExercise,
     case: Case,
@@ -81,11 +89,7 @@ def draw_trial(
 ) -> Trial:
     sizes = draw_sizes(case, random)
     arguments = exercise.arguments(**sizes)
-    inputs = {
-        name: values.draw(each.values or _values_for(case, name), random, each.shape, each.dtype)
-        for name, each in arguments.items()
-        if isinstance(each, Input)
-    }
+    inputs = draw_inputs(case, arguments, random)
     expected, bounds = expectation(oracle, exercise.tolerance, arguments, inputs)
     for name, output in outputs_of(arguments).items():
         if expected[name].shape != output.shape or np.isnan(expected[name]).any():

@@ -13,10 +13,14 @@ from warpbook.judge.exercises import (
     Exercise,
     FunctionExercise,
     Hidden,
+    Input,
     KernelExercise,
+    Output,
     Question,
+    SpeedExercise,
     TimedExercise,
 )
+from warpbook.judge.speed.program import C_TYPES
 from warpbook.nets import NETWORKS
 from warpbook.nets.network import TEST_IMAGES
 
@@ -37,7 +41,9 @@ def faults(listed: Sequence[Any], hidden: Mapping[str, Any] | None, folder: Path
     for position, exercise in enumerate(listed):
         found = list(_public_faults(exercise, listed[:position]))
         if isinstance(exercise, FunctionExercise):
-            found += _harness_faults(exercise, folder)
+            found += _harness_faults((exercise.through, exercise.probe), folder)
+        if isinstance(exercise, SpeedExercise):
+            found += [*_speed_faults(exercise, folder), *_harness_faults((exercise.build, exercise.probe), folder)]
         if hidden is not None:
             found += _hidden_faults(exercise, hidden.get(exercise.name, Hidden()))
         yield from (f"{exercise.name}: {fault}" for fault in found)
@@ -74,8 +80,28 @@ def _public_faults(exercise: Exercise, earlier: Sequence[Exercise]) -> Iterator[
                 yield "`of` must name at least `count` exercises, listed before it in EXERCISES."
 
 
-def _harness_faults(exercise: FunctionExercise, folder: Path) -> Iterator[str]:
-    for reference in filter(None, (exercise.through, exercise.probe)):
+def _speed_faults(exercise: SpeedExercise, folder: Path) -> Iterator[str]:
+    file, _, function = exercise.baseline.partition(":")
+    if not (function.isidentifier() and (folder / file).is_file()) or file.lower().startswith("hidden"):
+        yield "`baseline` must be 'file.cpp:function', of a file in the lab's folder that students get."
+    ratios = list(exercise.ratios)
+    if not ratios or ratios != sorted(set(ratios)) or ratios[0] <= 1:
+        yield "`ratios` must rise, from more than 1."
+    if exercise.threads < 1 or exercise.needs_gpu:
+        yield "It runs on the CPU, with `threads` of 1 or more."
+    if not exercise.timed or any(isinstance(size, range) for case in exercise.timed for size in case.sizes.values()):
+        yield "It needs `timed` cases, with fixed sizes."
+        return
+    for case in exercise.timed:
+        arrays = {name: a for name, a in exercise.arguments(**case.sizes).items() if isinstance(a, Input | Output)}
+        if not all(isinstance(arrays.get(name), Input) for name in exercise.late):
+            yield "`late` must name inputs."
+        if not all(array.dtype in C_TYPES and all(array.shape) for array in arrays.values()):
+            yield f"Its arrays must not be empty, and may hold {', '.join(C_TYPES)}."
+
+
+def _harness_faults(references: Sequence[str], folder: Path) -> Iterator[str]:
+    for reference in filter(None, references):
         module, _, function = reference.partition(":")
         given = module.isidentifier() and module != "exercises" and not module.lower().startswith("hidden")
         if not (given and function.isidentifier() and (folder / f"{module}.py").is_file()):
