@@ -20,7 +20,7 @@ THREAD = 0x7F00_1234_5678
 
 @pytest.fixture
 def trace():
-    """A runtime call with the driver's inside it, three launches whose kernels run late, and the profiler's wait."""
+    """A runtime call with the driver's inside it, three launches whose kernels run late, and the profiler's own."""
 
     def call(name, start, end, correlation):
         return Record(name, 1000 * start, 1000 * end, correlation, {"thread": THREAD & 0xFFFFFFFF})
@@ -31,6 +31,7 @@ def trace():
     shape = {"grid": (2, 1, 1), "block": (32, 1, 1), "registers": 16}
     records = Records(
         calls=[
+            call("cudaMemcpyAsync", 10, 90, 9),
             call("cuMemcpyHtoDAsync", 102, 108, 2),
             call("cudaMemcpyAsync", 101, 109, 1),
             *(call("cuLaunchKernel", 110 + 10 * n, 114 + 10 * n, 3 + n) for n in range(3)),
@@ -41,7 +42,10 @@ def trace():
             work("_Z4fastPf", 120, 130, 3, **shape),
             work("_Z4fastPf", 210, 240, 5, **shape),
         ],
-        copies=[work("host to device", 105, 115, 2, bytes=64, memory="pinned")],
+        copies=[
+            work("device to host", 80, 85, 9, bytes=8, memory="pageable"),
+            work("host to device", 105, 115, 2, bytes=64, memory="pinned"),
+        ],
     )
     heard = [Heard("all", THREAD, 100_000), Heard("middle", THREAD, 119_000, 125_000)]
     spans = assemble(records, heard, 100_000, 140_000, THREAD)

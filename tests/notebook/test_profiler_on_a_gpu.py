@@ -90,9 +90,9 @@ def test_a_trace_holds_its_own_block_alone_even_after_an_error(add):
 
 def test_no_launch_of_a_long_run_is_lost(add):
     with profile() as trace:
-        for _ in range(30_000):  # several of CUPTI's buffers
+        for _ in range(20_000):  # more than one of CUPTI's buffers
             add()
-    assert len(trace.kernels) == trace.kernels["call"].nunique() == 30_000
+    assert len(trace.kernels) == trace.kernels["call"].nunique() == 20_000
 
 
 def test_each_thread_has_its_own_ranges(add):

@@ -12,7 +12,7 @@ _THREAD_BITS = 0xFFFFFFFF  # what CUPTI keeps of a thread's identity
 
 
 def assemble(records: Records, heard: Sequence[Heard], began: int, ended: int, own_thread: int) -> dict[str, Any]:
-    """The spans of an `Events`. Calls outside the two times are the profiler's own, and are left out."""
+    """The spans of an `Events`. Calls outside the two times are the profiler's own, as is an early one's copy."""
     threads = {own_thread & _THREAD_BITS: 0}
 
     def times(start: int, end: int) -> dict[str, Any]:
@@ -25,11 +25,13 @@ def assemble(records: Records, heard: Sequence[Heard], began: int, ended: int, o
         return {"call": positions.get(work.correlation), **times(work.start, work.end), **work.details}
 
     calls, positions = _outermost([call for call in records.calls if began <= call.start < ended])
+    early = {call.correlation for call in records.calls if call.start < began}
+    copies = [copy for copy in records.copies if copy.correlation not in early]
     return {
         "ranges": [on_host(each.name, each.start, max(each.start, each.end or ended), each.thread) for each in heard],
         "calls": [on_host(call.name, call.start, call.end, call.details["thread"]) for call in calls],
         "kernels": [Kernel(name=kernel_name(each.name), **on_device(each)) for each in _in_order(records.kernels)],
-        "copies": [Copy(name=each.name, **on_device(each)) for each in _in_order(records.copies)],
+        "copies": [Copy(name=each.name, **on_device(each)) for each in _in_order(copies)],
     }
 
 

@@ -7,6 +7,7 @@ from contextlib import contextmanager, nullcontext
 from datetime import date
 
 from warpbook.cuda import control, driver
+from warpbook.cuda.array import empty
 from warpbook.errors import UsageError
 from warpbook.notebook.checking import HOW_TO_GET_A_GPU
 from warpbook.notebook.profiler import activities, ranges
@@ -38,6 +39,8 @@ def profile(*, cupti: bool = True) -> Iterator[Trace]:
         wait = control.synchronize if cupti else lambda: None
         wait()
         with activities.recording() if cupti else nullcontext(activities.Records()) as records:
+            if cupti:
+                empty(1).get()  # CUPTI takes milliseconds to set up its buffers, at the first work that it sees
             meter = Meter(card)
             with ranges.listening(clock) as heard:
                 began = clock()

@@ -25,7 +25,7 @@ _COLOURS = {
     "copy": ("#fbdcb4", "#a85400"),
 }
 _WIDTH, _HEIGHT = 11, 0.7  # the figure's in inches, and a bar's in rows
-_LETTERS_ACROSS = 145
+_LETTERS_ACROSS = 130
 _MOST_LINKS = 80
 
 
