@@ -106,10 +106,12 @@ def labs_using(tool: Tool) -> list[str]:
 
 
 def _uses(exercises: Path, tool: Tool) -> bool:
-    """An exercise declares it, or the lesson names the program."""
+    """An exercise declares it, the lesson names the program, or a file of the lab imports the module."""
     lab, searches = exercises.parent, [(exercises, rf"""["']{tool.name}["']\s*:""")]
     if tool.is_program:
         searches += [(lab / f"{lab.name}{suffix}", rf"(?i)\b{tool.name}\b") for suffix in (".md", ".ipynb")]
+    else:
+        searches += [(path, rf"(?m)^\s*(import|from) {tool.name}\b") for path in lab.glob("*.py")]
     for path, pattern in searches:
         with suppress(OSError):
             if re.search(pattern, path.read_text(encoding="utf-8", errors="replace")):
