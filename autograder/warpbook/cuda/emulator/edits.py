@@ -42,7 +42,7 @@ def statements(tokens: Tokens) -> dict[int, bool]:
         elif (tokens.at(index - 2), before, text) == (")", "-", ">") and not in_code:
             words.add("->")  # a trailing return type
         elif not (text == "constexpr" and before == "if") and not (
-            text == "(" and before in ("alignas", "__attribute__", "(")
+            text == "(" and before in ("alignas", "__attribute__", "aligned", "(")
         ):
             words.add(text)
     return found
