@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from jobs import library_cells
-from jobs.submissions import check, job, statuses, text
+from jobs.submissions import check, job, text
 from warpbook import opencl
 from warpbook.jobs.running import run_job
 from warpbook.judge.display import as_text
@@ -30,6 +30,14 @@ def missing(library):
     return None if found else f"{library} is not installed"
 
 
+def graded(gpu, *cells):
+    name = "double-gpu" if gpu else "double"
+    submitted = job(*cells, check("double", name), seed=b"s")
+    changed = f'name="{name}", seconds=60, needs_gpu={gpu}'.encode()
+    files = {file: data.replace(b'name="double"', changed) for file, data in submitted.lab_files.items()}
+    return run_job(submitted.model_copy(update={"lab_files": files})).verdicts["check-double"]
+
+
 @pytest.mark.parametrize(
     ("library", "gpu"),
     [
@@ -41,10 +49,18 @@ def test_a_library_works_in_the_sandbox(kind, library, gpu):
     if reason := missing(library):
         pytest.skip(reason)
     answer = getattr(library_cells, f"with_{library}")
-    submitted = job(f"{inspect.getsource(answer)}\ndouble = {answer.__name__}", check("double"), seed=b"s")
-    exercises = submitted.lab_files["exercises.py"].replace(b"dict(", b"dict(seconds=60, needs_gpu=%a," % gpu)
-    outcome = run_job(submitted.model_copy(update={"lab_files": submitted.lab_files | {"exercises.py": exercises}}))
-    assert statuses(outcome) == {"double": "pass"}, as_text(outcome.verdicts["check-double"])
+    verdict = graded(gpu, f"{inspect.getsource(answer)}\ndouble = {answer.__name__}")
+    assert verdict.status == "pass", as_text(verdict)
+
+
+@pytest.mark.gpu
+def test_an_opencl_fault_on_a_gpu_does_not_fail_later_answers():
+    if reason := missing("opencl") or probe().problem:
+        pytest.skip(reason)
+    crash = "__kernel void far(__global float* y) { y[1l << 40] = 1; }"
+    launch = f"from warpbook import opencl\nopencl.RawKernel({crash!r}, 'far')(1, 1, (opencl.zeros(1, 'float32'),))"
+    verdict = graded(True, launch, f"{inspect.getsource(library_cells.with_opencl)}\ndouble = with_opencl")
+    assert verdict.status == "pass", as_text(verdict)
 
 
 def test_a_notebook_cannot_choose_its_cores(kind):

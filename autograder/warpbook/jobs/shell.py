@@ -107,6 +107,8 @@ def main() -> None:
 
 def _card_is_spoilt() -> bool:
     """It waits for the card, so that a fault is laid to the request that caused it."""
+    if (opencl := sys.modules.get("warpbook.cuda.opencl.platforms")) and opencl.spoilt():
+        return True
     try:
         return ctypes.CDLL("libcuda.so.1").cuCtxSynchronize() in _LASTING_FAULTS
     except OSError:

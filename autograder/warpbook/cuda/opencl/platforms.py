@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from warpbook.cuda import driver
 from warpbook.cuda.device import Device, chosen
-from warpbook.errors import LaunchError, MachineError
+from warpbook.errors import Error, KernelFault, LaunchError, MachineError
 
 if TYPE_CHECKING:
     from warpbook.cuda.opencl.queue import Queue
@@ -36,6 +36,16 @@ def queue() -> Queue:
     card = next(iter(driver.cards()), None)
     only_cpu = os.environ.get("WARPBOOK_DEVICE", "").strip().lower() == "emulator"
     return _queue(card.properties.name if card else None, only_cpu)
+
+
+def spoilt() -> bool:
+    """Whether a kernel's fault has left OpenCL unusable for the rest of this process, as it does on a GPU."""
+    try:
+        if _queue.cache_info().currsize:
+            queue().synchronize()
+    except Error as error:
+        return isinstance(error, KernelFault)
+    return False
 
 
 @functools.cache

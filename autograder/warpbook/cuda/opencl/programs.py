@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -49,7 +50,8 @@ class Program:
 
 
 class Compiler:
-    def __init__(self, context: Any) -> None:
+    def __init__(self, context: Any, wait: Callable[[], None]) -> None:
+        self._wait = wait
         self._context, self._device = context, context.devices[0]
         self.identity = (self._device.name, self._device.platform.version, self._device.driver_version)
         self.build = functools.lru_cache(maxsize=256)(self._build)
@@ -71,10 +73,11 @@ class Compiler:
             )
         listing = list_source(source)
         # pyopencl's own Program warns of every line that a driver logs, and its cache loses the parameters' types.
-        program = cl._Program(self._context, listing.main_file())
+        program = cl._Program(self._context, f"{listing.code}\n")  # with no #line, which NVIDIA's driver ignores
         try:
             program._build(" ".join(("-cl-kernel-arg-info", *source.options)).encode(), None)
         except cl.Error as failure:
+            self._wait()  # after a kernel's fault nothing builds, and that is the error to show
             log = program.get_build_info(self._device, cl.program_build_info.LOG) or str(failure)
             if source == _KNOWN_GOOD:
                 raise MachineError(
@@ -133,7 +136,7 @@ def _parameter(kernel: Any, position: int, code: str) -> Parameter:
 
 
 def _as_clang_writes(log: str) -> str:
-    """PoCL puts the level before the place, and has its own words for a function with no body."""
+    """PoCL puts the level before the place, and each driver has its own name for the source."""
     log = re.sub(r"^(error|warning): ([^:\n]+:\d+:\d+)(?: <[^>\n]*>)?: ", r"\2: \1: ", log, flags=re.MULTILINE)
-    log = re.sub(r"^<kernel>(?=:\d+)", FILE, log, flags=re.MULTILINE)
+    log = re.sub(r"^(?:<[\w ]+>|[^:\n]*\.cl|input|program_source)(?=:\d+:\d+)", FILE, log, flags=re.MULTILINE)
     return re.sub(r"Cannot find symbol (\w+) in kernel library", r"undefined reference to `\1'", log)

@@ -28,8 +28,9 @@ class Queue(Device):
             self._commands = cl.CommandQueue(context, properties=cl.command_queue_properties.PROFILING_ENABLE)
         self._pool = pyopencl.tools.MemoryPool(pyopencl.tools.ImmediateAllocator(self._commands))
         self._timed: list[Any] | None = None  # the events of the run that is being timed
-        self.compiler = programs.Compiler(context)
+        self.compiler = programs.Compiler(context, self.synchronize)
         self.is_gpu = not device.type & cl.device_type.CPU
+        self._canary = self.allocate(1)
         nvidia = "cl_nv_device_attribute_query" in device.extensions
         self.properties = Properties(
             name=device.name.strip(),
@@ -104,6 +105,8 @@ class Queue(Device):
     def synchronize(self) -> None:
         with translated():
             self._commands.finish()
+            if self.is_gpu:  # only a command that is waited for is sure to fail after a kernel's fault
+                self._canary.read(0, 1)
 
     def elapsed(self, run: Callable[[], object]) -> float:
         """Milliseconds on the device's clock, from the start of the first command of `run()` to the end of its last."""
