@@ -128,6 +128,9 @@ def test_on_a_gpu_it_takes_op_times():
     assert {"baseline", "floor, FP32"} <= set(ladder.times.index) and (ladder.times > 0).all(axis=None)
     assert "cuDNN, FP32" in ladder.times.index or timing.NO_PYTORCH in ladder.notes
     assert any(note.startswith("stub has no Op Time") for note in ladder.notes)
+    again = warpbook.ladder({}, baseline=linear(), exercise="linear", batch=100_000)
+    if not any("unreliable" in note for note in ladder.notes):
+        assert again.times.loc["baseline"].equals(ladder.times.loc["baseline"])
     ladder.plot()
     ladder.roofline()
     assert len(plt.get_fignums()) == 2

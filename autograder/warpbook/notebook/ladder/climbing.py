@@ -135,7 +135,7 @@ def _timings(
 ) -> Timings:
     def milliseconds(name: str, version: Version) -> list[float]:
         # Its own exercise has its own tolerance.
-        times = checking.op_times(name if name in lab.exercises else common.name, version, batch=batch)
+        times = timing.op_times(lab, _timed_exercise(lab, name) if name in lab.exercises else common, version, batch)
         if not all(time.reliable for time in times):
             notes.append(f"The times of {name} are unreliable: something else was using the GPU.")
         return [time.milliseconds for time in times]

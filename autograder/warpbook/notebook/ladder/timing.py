@@ -1,13 +1,19 @@
 """The parts of a ladder that need a GPU: how large a batch fits, the card's ceilings, and cuDNN's times."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from warpbook.cuda import driver
 from warpbook.errors import MachineError, UsageError
 from warpbook.judge import lock
+from warpbook.judge.answers import LocalAnswer, plan_of
 from warpbook.judge.exercises import Arguments, Input, KernelExercise, Output
+from warpbook.judge.failure import Failure
+from warpbook.judge.lab import Lab
+from warpbook.judge.verdict import OpTime
+from warpbook.notebook import checking
 
 NO_PYTORCH = (
     "cuDNN is left out. It is timed through PyTorch with CUDA support, which is not installed here: "
@@ -16,6 +22,8 @@ NO_PYTORCH = (
 # Beside the arrays: the judge's own process, its float64 check of a part of the batch, and a version's scratch.
 _RESERVED_BYTES = 3 << 30
 _LEAST_BATCH = 100
+
+_taken: dict[object, tuple[OpTime, ...]] = {}
 
 
 def bytes_of(arguments: Arguments) -> int:
@@ -37,6 +45,22 @@ def free_bytes() -> int:
 
     cupy.get_default_memory_pool().free_all_blocks()
     return int(cupy.cuda.Device().mem_info[0])
+
+
+def op_times(lab: Lab, exercise: KernelExercise, version: Callable[..., object], batch: int) -> tuple[OpTime, ...]:
+    """The judge's. A lesson shows one version beside many others, so an unchanged plan is timed once."""
+    card = driver.cards()[0]
+    cases = [exercise.arguments(**{**case.sizes, "batch": batch}) for case in exercise.timed]
+    try:
+        plans = tuple(plan_of(LocalAnswer(version), arguments, card.properties) for arguments in cases)
+    except Failure:
+        return checking.op_times(exercise.name, version, batch=batch)  # which says why
+    # Exercises share a time only if they check alike. The lab in the key keeps these objects alive.
+    key = (lab, id(exercise.oracle), id(exercise.tolerance), tuple(sorted(exercise.allow)), repr(cases), plans)
+    times = _taken.get(key) or checking.op_times(exercise.name, version, batch=batch)
+    if all(time.reliable for time in times):
+        _taken[key] = times
+    return times
 
 
 def ceilings() -> tuple[float, dict[str, float]]:
