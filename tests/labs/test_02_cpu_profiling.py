@@ -7,6 +7,9 @@ import pytest
 
 from judging import verdict_of
 from warpbook.bundled import SOLUTIONS
+from warpbook.course import samples, workbook
+from warpbook.course.assessment import job_for
+from warpbook.jobs.running import run_job
 from warpbook.judge.display import as_text
 from warpbook.judge.judging import Judge
 from warpbook.judge.lab import load_lab
@@ -80,6 +83,18 @@ def test_any_walk_in_the_order_of_memory_passes(judge, body):
 def test_the_wrong_kind_of_answer_is_explained(judge, name, answer, says):
     verdict = verdict_of(judge, name, answer)
     assert verdict.credit == 0 and says in as_text(verdict)
+
+
+def test_an_update_that_uses_the_lessons_tensor_passes_in_grading():
+    built = workbook.build(FOLDER)
+    notebook = samples.solved(built.master, built.blank)
+    (cell,) = (cell for cell in notebook.cells if cell.id == "update_rows")
+    cell.source = '%%cpp reordered\n#include "perceptron"\n' + UPDATE % (
+        "Tensor t{w, inputs}; for (int c = 0; c < classes; c++) for (int k = 0; k < inputs; k++)"
+        " t.set(c, k, t.get(c, k) - rate * gradients[t.index(c, k)]);"
+    )
+    verdicts = run_job(job_for(notebook, FOLDER.name, built.grading_files, b"seed", sandbox=False)).verdicts
+    assert [as_text(verdict) for verdict in verdicts.values() if verdict.credit != 1] == [] and len(verdicts) == 10
 
 
 def test_the_recording_bears_out_the_lesson(capsys):
