@@ -12,6 +12,7 @@ from warpbook import cuda
 from warpbook.errors import Error, MachineError
 from warpbook.judge import Measured
 
+__tracebackhide__ = True  # so that a verdict points at a line of the answer
 INSTALL = "pip install nvidia-cudnn-frontend==1.18.0 nvidia-cudnn-cu13"
 
 
@@ -52,7 +53,12 @@ def watched_layer(make_layer: Callable[..., Any], x: np.ndarray, w: np.ndarray, 
 
         def watched(graph: Any, tensor_to_device_buffer: dict[Any, Any], *rest: Any, **named: Any) -> None:
             before = len(nodes_so_far())
-            real(graph, tensor_to_device_buffer, *rest, **named)
+            try:
+                real(graph, tensor_to_device_buffer, *rest, **named)
+            except ValueError as error:
+                if "variant pack" not in str(error):  # cuDNN's name for the dict of pointers
+                    raise
+                raise Error("A tensor has no pointer. Give one for each input, and mark only y as an output.") from None
             executions.append({"tensors": len(tensor_to_device_buffer), "nodes": len(nodes_so_far()) - before})
 
         return mock.patch.object(cudnn.pygraph, method, watched)
@@ -71,9 +77,11 @@ def _built(make_layer: Callable[..., Any], *sizes: int) -> Callable[..., Any]:
     cudnn, _ = load()
     try:
         layer = make_layer(*sizes)
-    except cudnn.cudnnGraphNotSupportedError as error:
+    except (cudnn.cudnnGraphNotSupportedError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and "CUDNN_STATUS" not in str(error):
+            raise
         reason = " ".join(str(error).split())[:300]
-        raise Error(f"cuDNN has no kernel for your graph. Look at its dims and strides. It says: {reason}") from None
+        raise Error(f"cuDNN refuses your graph. Look at its dims, strides and nodes. It says: {reason}") from None
     if not callable(layer):
         raise Error(f"cudnn_layer should return the function `run`, and returned a {type(layer).__name__}.")
     return layer

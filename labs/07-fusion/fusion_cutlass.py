@@ -13,6 +13,7 @@ from warpbook.cuda import nvcc
 from warpbook.errors import Error, LaunchError, MachineError
 from warpbook.judge import Measured
 
+__tracebackhide__ = True  # so that a verdict points at a line of the answer
 INSTALL = "pip install nvidia-cutlass==4.2.0.0"
 OLDEST_CARD = (8, 0)
 

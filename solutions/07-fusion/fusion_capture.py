@@ -12,6 +12,7 @@ from cuda.bindings import driver
 from warpbook import Error, cuda
 from warpbook.cuda.gpu import translated
 
+__tracebackhide__ = True  # so that a verdict points at a line of the answer
 Run = Callable[..., object]
 CALLS = 50  # in a row, so that the wait at the end counts for little
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from warpbook import Error
 
+__tracebackhide__ = True  # so that a verdict points at a line of the answer
 Description = tuple[Sequence[int], Sequence[int]]
 
 

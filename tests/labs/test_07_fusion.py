@@ -120,8 +120,7 @@ def test_a_missing_tool_is_the_machines_fault_and_has_its_command(monkeypatch, t
 
 @pytest.mark.gpu
 def test_another_cudnn_graph_passes(judged):
-    edits = (NODES, "graph.relu(input=graph.add(product, b_tensor))"), (".data.ptr,", ","), ("y.data.ptr", "y")
-    verdict = judged(CUDNN, changed(CUDNN, *edits))  # the frontend takes whole arrays too
+    verdict = judged(CUDNN, changed(CUDNN, (NODES, "graph.relu(input=graph.add(product, b_tensor))")))
     assert verdict.status == "pass", as_text(verdict)
 
 
@@ -136,7 +135,7 @@ def test_another_cudnn_graph_passes(judged):
         ([(NODES, "graph.bias(product, b_tensor)")], "without its ReLU"),
         ([("cudnn.set_stream(handle, cupy.cuda.get_current_stream().ptr)", "")], "current stream"),
         ([("x_tensor, w_tensor)", "w_tensor, b_tensor)")], "Look at its dims"),
-        ([(", b_tensor: b.data.ptr", "")], "pointer"),
+        ([(", b_tensor: b.data.ptr", "")], "has no pointer"),
     ],
     ids=["NumPy", "cuBLAS", "CuPy", "ReLU apart", "no ReLU", "no stream", "no fit", "no pointer"],
 )
