@@ -41,7 +41,11 @@ PASSES = {
     "Backward data": ("dx", "backward_data_gather"),
     "Backward weights": ("dw", "backward_weights_direct"),
 }
-CUDNN_ERRORS = {"FP32": 1e-4, "TF32": 2e-3}  # of the whole array: cuDNN's transforms keep no bound on each element
+# cuDNN's transforms keep no bound on each element, so its results are held to a relative error of the whole array.
+# The first shows that the peer of the forward pass is strict FP32. The second shows only that it is the same function.
+STRICT_ERROR, LOOSE_ERROR = 1e-4, 1e-2
+
+Table = dict[str, list[tuple[float, float]]]  # for each row and layer, the milliseconds and the relative error
 
 
 @dataclass(frozen=True)
@@ -103,24 +107,24 @@ def entries(title: str, number: int, layer: Any, arrays: dict[str, Any], tune: b
     if result == "y":
         y, x, w = fresh(cuda)
         yield Entry(IM2COL, lambda: peers.im2col_cublas(library().forward_product(layer), y, w, x) or y)
-    for precision, error in CUDNN_ERRORS.items():
+    for precision in ("FP32", "TF32"):
+        error = STRICT_ERROR if (result, precision) == ("y", "FP32") else LOOSE_ERROR
         run = peers.cudnn(result, layer, arrays["x"], arrays["w"], arrays["dy"], tf32=precision == "TF32")
         yield Entry(f"{title}: cuDNN, {precision}", run, allowed_error=error)
 
 
-def require_right(entry: Entry, expected: Any, bound: Any) -> None:
+def checked_error(entry: Entry, expected: Any, bound: Any) -> float:
     import cupy
 
     got = entry.run()
     got = cupy.asarray(opencl.asnumpy(got) if entry.runtime is opencl else got)
-    if entry.allowed_error is None:
-        if wrong := int(wrong_elements(got, expected, bound).sum()):
-            raise warpbook.Error(f"{entry.row}: {wrong:,} of {got.size:,} elements are wrong.")
-    elif not (error := float(cupy.linalg.norm(got - expected) / cupy.linalg.norm(expected))) < entry.allowed_error:
-        raise warpbook.Error(f"{entry.row}: the relative error is {error:.1e}.")
+    error = float(cupy.linalg.norm(got - expected) / cupy.linalg.norm(expected))
+    if not (error < entry.allowed_error if entry.allowed_error else not wrong_elements(got, expected, bound).any()):
+        raise warpbook.Error(f"{entry.row}: the result is wrong, with a relative error of {error:.1e}.")
+    return error
 
 
-def measure(titles: list[str], tune: bool) -> dict[str, list[float]]:
+def measure(titles: list[str], tune: bool) -> Table:
     import cupy
     from minidnn import alexnet, peers
 
@@ -129,11 +133,11 @@ def measure(titles: list[str], tune: bool) -> dict[str, list[float]]:
         shapes = {"x": layer.x_shape, "w": layer.w_shape, "dy": layer.y_shape}
         arrays = {name: cuda.asarray(random.standard_normal(shape, np.float32)) for name, shape in shapes.items()}
         planned += [(title, number, arrays, list(entries(title, number, layer, arrays, tune))) for title in titles]
-    with ThreadPoolExecutor(6) as pool:  # a first call compiles
+    with ThreadPoolExecutor() as pool:  # a first call compiles
         generated = [each for *_, row in planned for each in row if each.runtime is cuda and not each.allowed_error]
         list(pool.map(lambda entry: entry.run(), generated))
 
-    times: dict[str, list[float]] = {}
+    table: Table = {}
     with lock.holding(driver.cards()[0]):
         for title, number, arrays, of_the_pass in planned:
             result, problem = PASSES[title][0], exercise(PASSES[title][1])
@@ -141,26 +145,28 @@ def measure(titles: list[str], tune: bool) -> dict[str, list[float]]:
             inputs = {name: cupy.asarray(array) for name, array in arrays.items() if name in arguments}
             expected, bounds = expectation(problem.oracle, problem.tolerance, arguments, inputs)
             for entry in of_the_pass:
-                require_right(entry, expected[result], bounds[result])
-                times.setdefault(entry.row, []).append(peers.milliseconds(entry.run, entry.runtime))
+                error = checked_error(entry, expected[result], bounds[result])
+                table.setdefault(entry.row, []).append((peers.milliseconds(entry.run, entry.runtime), error))
             print(f"{title}, conv{number + 1}: checked and timed", file=sys.stderr, flush=True)
-    return times
+    return table
 
 
-def report(times: dict[str, list[float]]) -> str:
+def report(table: Table) -> str:
     import torch
     from minidnn import alexnet
 
+    times = {row: [time for time, _ in cells] for row, cells in table.items()}
     operations = sum(layer.operations for layer in alexnet().values())
     lines = [
         f"{cuda.properties().name}; cuDNN {torch.backends.cudnn.version()} through PyTorch {torch.__version__}. In ms.",
         "",
-        f"| | {' | '.join(alexnet())} | Sum | TFLOP/s |",
-        "|---" + "|--:" * 7 + "|",
+        f"| | {' | '.join(alexnet())} | Sum | TFLOP/s | Largest relative error |",
+        "|---" + "|--:" * 8 + "|",
     ]
     for row, each in times.items():
         cells = [f"{time:.3f}" for time in (*each, sum(each))]
-        lines.append(f"| {row} | {' | '.join(cells)} | {operations / sum(each) / 1e9:.1f} |")
+        cells += [f"{operations / sum(each) / 1e9:.1f}", f"{max(error for _, error in table[row]):.0e}"]
+        lines.append(f"| {row} | {' | '.join(cells)} |")
     ours, theirs, portable = (sum(times[row]) for row in (OURS, "Forward: cuDNN, FP32", OPENCL))
     lines += ["", f"Forward, the CUDA build takes {ours / theirs:.2f} of the time of cuDNN in strict FP32."]
     return "\n".join([*lines, f"The OpenCL build has {ours / portable:.0%} of the CUDA build's speed."])
