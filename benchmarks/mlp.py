@@ -58,6 +58,8 @@ def time_ways(ways: Sequence[Way], images: int, seconds: float, rates: Rates) ->
     for _ in range(ROUNDS):
         for way, count in zip(ways, calls, strict=True):
             rates.setdefault(way.name, {}).setdefault(images, []).append(images / seconds_a_call(way.run, count))
+    medians = {way.name: round(statistics.median(rates[way.name][images])) for way in ways}
+    print(f"Batch {images:,}: {medians}", file=sys.stderr, flush=True)
 
 
 def report(rates: Mapping[str, Mapping[int, Sequence[float]]]) -> str:

@@ -1,7 +1,6 @@
 """The digit classifier in each way that the labs build it, from their solved notebooks, and in PyTorch."""
 
 import functools
-import importlib
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -13,11 +12,12 @@ import numpy as np
 from warpbook import cuda
 from warpbook.bundled import SOLUTIONS
 from warpbook.course.master import read_master
+from warpbook.judge import harness
 from warpbook.nets import mlp
 from warpbook.notebook.magics import cuda_cell, piece_cell
 
 PEER = "PyTorch, eager"
-FUSION = "07-fusion"
+PROFILING, FUSION = "05-profiling", "07-fusion"
 WEIGHTS = ("w1", "b1", "w2", "b2")
 # The cells that each lab's functions are in, beside its setup.
 CELLS = {
@@ -108,6 +108,7 @@ def references(batch: Batch) -> Iterator[Way]:
     yield Way("cuBLAS (06)", unfused(cublas.linear))
     ways = [
         Way("Own kernels, tiled (04)", unfused(tiled.linear_tiled)),
+        Way("Own kernels, by warps (05)", _as_profiled(batch)),
         Way("Fused by hand (07)", fused(fusion.linear_relu)),
         Way("One kernel (07)", one_kernel),
     ]
@@ -124,9 +125,23 @@ def references(batch: Batch) -> Iterator[Way]:
     yield from (_as_a_graph(way) for way in ways)
 
 
+def _as_profiled(batch: Batch) -> Run:
+    """The four kernels that lab 05 captures as a graph, without its copies."""
+    net = harness.find("digit_classifier:Classifier", SOLUTIONS / PROFILING)(len(batch.x))
+    library = harness.find("digit_classifier:library", SOLUTIONS / PROFILING)()
+    shared = batch.x, batch.hidden, batch.scores, batch.labels
+    net.x, net.hidden, net.scores, net.labels = map(library.asarray, shared)
+
+    def run() -> tuple[Any, Any]:
+        net.forward()
+        return batch.scores, batch.labels
+
+    return run
+
+
 def _as_a_graph(way: Way) -> Way:
     results = way.run()  # which loads the kernels, too
-    graph, _ = importlib.import_module("fusion_capture").capture(way.run)
+    graph, _ = harness.find("fusion_capture:capture", SOLUTIONS / FUSION)(way.run)
 
     def replay() -> tuple[Any, Any]:
         graph.launch()

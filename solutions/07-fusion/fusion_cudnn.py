@@ -51,15 +51,18 @@ def watched_layer(make_layer: Callable[..., Any], x: np.ndarray, w: np.ndarray, 
     def watch(method: str) -> Any:
         real = getattr(cudnn.pygraph, method)
 
-        def watched(graph: Any, tensor_to_device_buffer: dict[Any, Any], *rest: Any, **named: Any) -> None:
+        def watched(
+            graph: Any, tensor_to_device_buffer: dict[Any, Any], workspace: Any, *rest: Any, **named: Any
+        ) -> None:
+            pointers = {tensor: _pointer(each) for tensor, each in tensor_to_device_buffer.items()}
             before = len(nodes_so_far())
             try:
-                real(graph, tensor_to_device_buffer, *rest, **named)
+                real(graph, pointers, _pointer(workspace), *rest, **named)
             except ValueError as error:
                 if "variant pack" not in str(error):  # cuDNN's name for the dict of pointers
                     raise
                 raise Error("A tensor has no pointer. Give one for each input, and mark only y as an output.") from None
-            executions.append({"tensors": len(tensor_to_device_buffer), "nodes": len(nodes_so_far()) - before})
+            executions.append({"tensors": len(pointers), "nodes": len(nodes_so_far()) - before})
 
         return mock.patch.object(cudnn.pygraph, method, watched)
 
@@ -71,6 +74,11 @@ def watched_layer(make_layer: Callable[..., Any], x: np.ndarray, w: np.ndarray, 
         layer = _built(make_layer, *x.shape, len(w))
         y, nodes = run_captured(run, x, w, b)
     return Measured(y, {"nodes": nodes, "executions": executions})
+
+
+def _pointer(array: Any) -> Any:
+    """cuDNN takes whole arrays too, but asks for their addresses in a way that spoils a capture."""
+    return getattr(getattr(array, "data", None), "ptr", array)
 
 
 def _built(make_layer: Callable[..., Any], *sizes: int) -> Callable[..., Any]:

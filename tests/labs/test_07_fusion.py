@@ -120,7 +120,12 @@ def test_a_missing_tool_is_the_machines_fault_and_has_its_command(monkeypatch, t
 
 @pytest.mark.gpu
 def test_another_cudnn_graph_passes(judged):
-    verdict = judged(CUDNN, changed(CUDNN, (NODES, "graph.relu(input=graph.add(product, b_tensor))")))
+    whole_arrays = (
+        ("x.data.ptr", "x"),
+        ("workspace.data.ptr", "workspace=workspace"),
+        ("e, handle)", "e, handle=handle)"),
+    )
+    verdict = judged(CUDNN, changed(CUDNN, (NODES, "graph.relu(input=graph.add(b_tensor, product))"), *whole_arrays))
     assert verdict.status == "pass", as_text(verdict)
 
 
@@ -157,18 +162,27 @@ def test_cutlass_stand_ins_and_slips_earn_nothing(judged):
         assert verdict.credit == 0 and says in as_text(verdict), as_text(verdict)
 
 
-def graded(sources):
+def graded(sources, solved=("describe", CUDNN, CUTLASS)):
+    """The libraries' exercises alone, through the sandbox."""
     built = workbook.build(references.SOLUTIONS / LAB)
-    notebook = samples.edited(samples.solved(built.master, built.blank), sources)
+    notebook = samples.edited(samples.solved(built.master, built.blank, only=solved), sources)
     job = job_for(notebook, LAB, built.grading_files, b"a seed", sandbox=bool(probe().kind))
-    return {verdict.exercise: verdict for verdict in run_job(job).verdicts.values()}
+    cells = tuple(cell for cell in job.cells if cell.id in ("setup", "describe") or cell.id.endswith("-gpu"))
+    verdicts = run_job(job.model_copy(update={"cells": cells})).verdicts.values()
+    print(*map(as_text, verdicts), sep="\n")
+    return {verdict.exercise: verdict for verdict in verdicts}
 
 
 @pytest.mark.gpu
 def test_a_fault_on_the_gpu_costs_no_other_exercise():
     verdicts = graded(changed(CUDNN, ("x_tensor: x.data.ptr", "x_tensor: 4096")))
-    print(as_text(verdicts[CUDNN]))
-    assert [name for name, verdict in verdicts.items() if verdict.status != "pass"] == [CUDNN]
+    assert (verdicts[CUDNN].status, verdicts[CUTLASS].status) == ("fail", "pass")
+
+
+@pytest.mark.gpu
+def test_stubs_are_the_students_zero_since_both_probes_pass():
+    verdicts = graded({}, solved=())
+    assert "not solved yet" in verdicts[CUDNN].summary and "not filled in yet" in verdicts[CUTLASS].summary
 
 
 @pytest.mark.gpu
@@ -176,7 +190,7 @@ def test_a_grader_without_nvcc_gives_no_score(monkeypatch):
     which = shutil.which
     monkeypatch.setattr(shutil, "which", lambda name, **more: None if name == "nvcc" else which(name, **more))
     with pytest.raises(MachineError, match="needs nvcc"):
-        graded({})
+        graded({}, solved=())
 
 
 def test_every_way_of_the_benchmark_is_right(device, capsys):
