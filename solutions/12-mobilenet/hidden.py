@@ -79,7 +79,7 @@ HIDDEN = {
     "fused": Hidden(
         cases=[
             Case("a tall image of every sign and size", {"batch": 2, **sizes(ODD, FEW, SOME, ODD)}, ONE_LAUNCH, "wide"),
-            Case("the most channels", {"batch": 1, **sizes(2, 2, 512, range(65, 80, 2))}, ONE_LAUNCH),
+            Case("the most channels", {"batch": 1, **sizes(1, 2, 512, 512)}, ONE_LAUNCH),
             Case("a batch of 13", {"batch": 13, **sizes(2, FEW, FEW, 4)}, ONE_LAUNCH),
             counted("the early block's channels on a wider image", SHARED, SHARE, width=32),
             counted("the early block's channels on a taller image", REUSED, REUSE, height=32),

@@ -114,12 +114,15 @@ class SpeedExercise(Exercise):
     tolerance: Tolerance = field(default_factory=Exact)
     timed: Sequence[Case]
     baseline: str  # "file.cpp:function" of the lab
-    ratios: Sequence[float]
+    ratios: Sequence[float] | Mapping[str, Sequence[float]]  # for every case, or by its kind
     threads: int = 1  # the cores that an answer gets
     late: Sequence[str] = ()  # inputs without which no work can start, given once the clock runs; by default all
     build: str = ""  # "module:function" of the lab, which makes a Native of an answer that is not a %%cpp function
     probe: str = ""  # as for a function exercise
     seconds: float = 5.0  # for one call
+
+    def ratios_of(self, case: Case) -> Sequence[float]:
+        return self.ratios.get(case.kind, ()) if isinstance(self.ratios, Mapping) else self.ratios
 
     @property
     def checked(self) -> CaseExercise:

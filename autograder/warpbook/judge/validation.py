@@ -84,15 +84,15 @@ def _speed_faults(exercise: SpeedExercise, folder: Path) -> Iterator[str]:
     file, _, function = exercise.baseline.partition(":")
     if not (function.isidentifier() and (folder / file).is_file()) or file.lower().startswith("hidden"):
         yield "`baseline` must be 'file.cpp:function', of a file in the lab's folder that students get."
-    ratios = list(exercise.ratios)
-    if not ratios or ratios != sorted(set(ratios)) or ratios[0] <= 1:
-        yield "`ratios` must rise, from more than 1."
     if exercise.threads < 1 or exercise.needs_gpu:
         yield "It runs on the CPU, with `threads` of 1 or more."
     if not exercise.timed or any(isinstance(size, range) for case in exercise.timed for size in case.sizes.values()):
         yield "It needs `timed` cases, with fixed sizes."
         return
     for case in exercise.timed:
+        ratios = list(exercise.ratios_of(case))
+        if not ratios or ratios != sorted(set(ratios)) or ratios[0] <= 1:
+            yield f"The `ratios` of {case.kind!r} must rise, from more than 1."
         arrays = {name: a for name, a in exercise.arguments(**case.sizes).items() if isinstance(a, Input | Output)}
         if not all(isinstance(arrays.get(name), Input) for name in exercise.late):
             yield "`late` must name inputs."

@@ -61,15 +61,15 @@ def _verdict(exercise: SpeedExercise, standings: list[Standing], cores: int) -> 
     groups = tuple(
         GroupResult(
             name=f"{case.kind}, {ratio:g} times as fast as the baseline",
-            share=1 / (len(cases) * len(exercise.ratios)),
+            share=1 / (len(cases) * len(standing.ratios)),
             passed=step < standing.reached,
         )
         for case, standing in cases
-        for step, ratio in enumerate(exercise.ratios)
+        for step, ratio in enumerate(standing.ratios)
     )
     passed = sum(group.passed for group in groups)
     faults = {case.kind: fault for case, standing in cases if (fault := _fault(exercise, standing))}
-    notes = [_line(exercise, case, standing) for case, standing in cases if case.kind not in faults]
+    notes = [_line(case, standing) for case, standing in cases if case.kind not in faults]
     if notes and cores < exercise.threads:
         notes.append(f"This machine gave it {cores} of {exercise.threads} cores, and the ratios are raised to match.")
     if len(faults) == len(cases) and len(set(faults.values())) == 1:
@@ -81,7 +81,7 @@ def _verdict(exercise: SpeedExercise, standings: list[Standing], cores: int) -> 
     return Verdict(
         exercise=exercise.name,
         status="pass" if passed == len(groups) else "fail",
-        credit=passed / len(groups),
+        credit=sum(each.reached / len(each.ratios) for each in standings) / len(standings),
         summary=summary,
         device=f"CPU, {cores} core{'s' * (cores > 1)}" if cores else "",
         groups=groups,
@@ -96,8 +96,8 @@ def _fault(exercise: SpeedExercise, standing: Standing) -> str:
     return "" if standing.runs else f"timeout: a call did not finish in {exercise.seconds:g} s. Is a loop endless?"
 
 
-def _line(exercise: SpeedExercise, case: Case, standing: Standing) -> str:
-    ahead = exercise.ratios[standing.reached :]
+def _line(case: Case, standing: Standing) -> str:
+    ahead = standing.ratios[standing.reached :]
     return (
         f"{case.kind}: {1000 * standing.best:.2f} ms, the best of {standing.runs} runs. That is {standing.ratio:.1f} "
         f"times as fast as the baseline's {1000 * standing.baseline:.1f} ms."

@@ -26,7 +26,7 @@ PAUSES = (0.0, 0.1, 0.2, 0.5, 1.0, 2.0, 4.0, 8.0)  # before each round
 _ROUND_SECONDS = 0.3  # after which a slow answer gets no more runs
 _BASELINE_SECONDS = 120.0
 # Plain scalar code, whatever the compiler would like to do.
-_BASELINE_FLAGS = ("-O2", "-fno-tree-vectorize", "-fno-tree-slp-vectorize", "-ffp-contract=off")
+_BASELINE_FLAGS = ("-O2", "-fno-tree-vectorize", "-fno-tree-slp-vectorize", "-fno-unroll-loops", "-ffp-contract=off")
 _UNSETTLED = "Its output was still changing after it had returned. Wait for all your threads."
 _AFTER_A_RIGHT_RUN = " An earlier run was right: look for a race, or for a value kept between calls."
 
@@ -49,7 +49,7 @@ class Race:
 
     def standings(self, baseline: Native, answers: Sequence[Native | Failure]) -> list[Standing]:
         """For each timed case. Raises Killed, or MachineError if the host stays too busy to tell."""
-        standings, lanes = [Standing(self._exercise.ratios) for _ in answers], []
+        standings, lanes = [Standing(self._exercise.ratios_of(case)) for case in self._exercise.timed], []
         with ExitStack() as files:
             files.callback(self._executor.stop)
             for case, answer, standing in zip(self._exercise.timed, answers, standings, strict=True):
@@ -72,7 +72,7 @@ class Race:
                     self._round(lanes)
                     lanes = [lane for lane in lanes if not lane.standing.decided]
         if lanes:
-            raise self._busy(lanes[0])
+            raise self._busy(standings)
         return standings
 
     def _round(self, lanes: list[_Lane]) -> None:
@@ -158,10 +158,15 @@ class Race:
         what = f"The baseline of {self._exercise.name} fails, so no answer can be timed"
         return MachineError(f"{what}. Run `warpbook doctor`, and look at {self._exercise.baseline}.\n{failure.message}")
 
-    def _busy(self, lane: _Lane) -> MachineError:
-        slowdown = min(slowdown for _, slowdown in lane.standing.rounds[-3:])
-        return MachineError(
-            f"This machine is too busy to time {self._exercise.name}: other programs make work take {slowdown:.1f} "
-            f"times as long. The best run of “{lane.case.kind}” was {lane.standing.ratio:.1f} times as fast as the "
-            "baseline. Stop those programs, and any threads that the notebook left running, and try again."
+    def _busy(self, standings: list[Standing]) -> MachineError:
+        slowdown = max(slow for each in standings if not each.decided for _, slow in each.rounds[-2:])
+        times = [
+            f"{case.kind}: {1000 * each.best:.2f} ms, {each.ratio:.1f} times as fast as the baseline."
+            for case, each in zip(self._exercise.timed, standings, strict=True)
+            if each.runs and not each.failure
+        ]
+        why = (
+            f"This machine is too busy to judge {self._exercise.name}: other programs make work take {slowdown:.1f} "
+            "times as long. Stop them, and any threads that the notebook left running, and try again."
         )
+        return MachineError("\n".join([why, *["The best times, which may be too long:"] * bool(times), *times]))

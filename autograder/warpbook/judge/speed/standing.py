@@ -22,10 +22,10 @@ class CpuTime:
 
 @dataclass
 class Standing:
-    """Load can only make an answer look slower. So a ratio that is reached is sure, and one that is missed is not."""
+    """Load never makes an answer faster. So a ratio that is reached stands, and one that is missed needs proof."""
 
     ratios: Sequence[float]
-    baseline: float = math.inf  # seconds of CPU time, which load does not lengthen
+    baseline: float = math.inf  # seconds of CPU time, which waiting for a core does not lengthen
     allowance: float = 1.0  # by which a ratio is raised, on a machine with fewer cores than the exercise gives
     rounds: list[tuple[float, float]] = field(default_factory=list)  # each one's best seconds, and its slowdown
     runs: int = 0  # that finished, and were right
