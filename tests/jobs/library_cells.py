@@ -25,12 +25,16 @@ def with_the_tuner(x):
 
 
 def with_halide(x):
+    from pathlib import Path
+
     import halide
     import numpy as np
 
     i, twice, y = halide.Var(), halide.Func(), np.empty_like(x)
     twice[i] = 2 * halide.Buffer(x)[i]
     twice.parallel(i).realize(halide.Buffer(y))
+    twice.compile_to_object("twice.o", [], "twice", halide.get_host_target())
+    assert Path("twice.o").read_bytes().startswith(b"\x7fELF")
     return y
 
 

@@ -13,7 +13,7 @@ from warpbook.cuda import cache
 from warpbook.cuda.driver import Card
 from warpbook.errors import MachineError
 from warpbook.judge.launcher import Role, device_environment
-from warpbook.judge.sandbox import bubblewrap, environment, landlock, thread_names
+from warpbook.judge.sandbox import bubblewrap, environment, landlock, redirects
 from warpbook.judge.sandbox.guarded import Guarded
 from warpbook.judge.sandbox.limits import Limits
 from warpbook.judge.sandbox.view import View, view
@@ -99,8 +99,8 @@ class Sandbox:
             writable = [scratch]
             if card and not gpu_executor:  # the worker holds the card's real lock throughout
                 variables["WARPBOOK_LOCKS"] = str(scratch / "tmp")
-                if self.kind == "landlock":
-                    variables["LD_PRELOAD"] = str(thread_names.library())
+            if role == "notebook" and self.kind == "landlock":
+                variables |= redirects.preloaded(gpu=card is not None)
             if self._at_home:
                 variables["WARPBOOK_ON_RUNNER"] = "1"
             elif role == "notebook":

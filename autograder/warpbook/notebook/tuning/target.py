@@ -37,7 +37,7 @@ class Target:
         if self.backend == "opencl":
             described = [platforms.queue().compiler.describe(source) for source in plan.modules]
             local = [described[step.module][step.name].local_bytes + step.shared_bytes for step in plan.launches]
-            return Outcome(status="compiled", shared_bytes=max(local))
+            return Outcome(status="compiled", shared_bytes=max(local, default=0))
         if not plan.launches or nvrtc.unavailable():
             return Outcome(status="compiled")
         binaries = [nvrtc.build(source, self.properties.compute_capability) for source in plan.modules]

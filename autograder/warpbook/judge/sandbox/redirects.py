@@ -1,15 +1,27 @@
-"""The library that lets a notebook's child processes start CUDA under Landlock. It grants no right."""
+"""The library that lets CUDA and Halide work in a notebook under Landlock. It grants no right."""
 
+import importlib.util
+from contextlib import suppress
 from pathlib import Path
 
 from warpbook.cuda import cache, toolchain
 from warpbook.errors import MachineError
 
 _SOURCE = Path(__file__).with_suffix(".cpp")
-_NAME = "thread_names.so"
+_NAME = "redirects.so"
 
 
-def library() -> Path:
+def preloaded(gpu: bool) -> dict[str, str]:
+    """The variable that loads it, where it is needed."""
+    if gpu:
+        return {"LD_PRELOAD": str(_library())}
+    with suppress(MachineError):  # most labs need neither Halide nor a compiler, and the others say what is missing
+        if importlib.util.find_spec("halide"):
+            return {"LD_PRELOAD": str(_library())}
+    return {}
+
+
+def _library() -> Path:
     compiler = toolchain.find_compiler()
 
     def build(folder: Path) -> None:

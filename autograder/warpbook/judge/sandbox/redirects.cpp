@@ -1,12 +1,25 @@
-// Preloaded under Landlock, whose rules cannot name a process that has yet to start. CUDA names its threads through
-// /proc/self/task/N/comm, and does not start if it may not. Here it writes the names to /dev/null instead.
+// Preloaded under Landlock, for libraries that insist on writing where they may not.
 #undef _FORTIFY_SOURCE
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
+// Halide makes its temporary folders in /tmp, whatever TMPDIR says. It goes by the name that is returned.
+extern "C" char* mkdtemp(char* name) noexcept {
+    static thread_local char moved[4096];
+    auto next = (char* (*)(char*))dlsym(RTLD_NEXT, "mkdtemp");
+    const char* own = getenv("TMPDIR");
+    if (!own || strcmp(name, "/tmp/XXXXXX")) return next(name);
+    snprintf(moved, sizeof moved, "%s/XXXXXX", own);
+    return next(moved);
+}
+
+// CUDA names its threads through /proc/self/task/N/comm, and does not start if it may not. No rule can name a process
+// that has yet to start, so the names go to /dev/null instead.
 static const char* redirected(const char* path, bool writing) {
     return writing && path && fnmatch("/proc/*/task/*/comm", path, FNM_PATHNAME) == 0 ? "/dev/null" : path;
 }
