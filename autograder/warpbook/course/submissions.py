@@ -6,11 +6,9 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
-import dateutil.parser
-import dateutil.tz
-
 from warpbook.course.cells import digest
 from warpbook.course.reading import MAX_BYTES, too_large
+from warpbook.course.stamps import parse_stamp
 from warpbook.errors import MachineError
 
 # nbgrader's exchange writes these, and looks for them beside the feedback.
@@ -37,16 +35,6 @@ class Submission:
     def timestamp(self) -> datetime | None:
         """In UTC, with no zone, as the gradebook has it. None if there is none that can be read."""
         return parse_stamp(self.stamps.get("timestamp.txt", b"").decode("utf-8-sig", errors="replace"))
-
-
-def parse_stamp(text: str) -> datetime | None:
-    words = text.split()
-    zone = dateutil.tz.gettz(words[2]) if len(words) == 3 and words[2][0].isalpha() else None
-    try:
-        moment = dateutil.parser.parse(" ".join(words[:2] if zone else words))
-        return moment.replace(tzinfo=moment.tzinfo or zone or UTC).astimezone(UTC).replace(tzinfo=None)
-    except (ValueError, OverflowError):
-        return None
 
 
 def read_submission(folder: Path, student: str) -> Submission:

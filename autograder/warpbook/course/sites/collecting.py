@@ -17,7 +17,8 @@ from warpbook.course.sites.downloads import Participant, Work, listing, sort_out
 from warpbook.course.sites.matching import Directory, directory
 from warpbook.course.sites.rosters import people
 from warpbook.course.sites.tables import Table
-from warpbook.course.submissions import MAX_FILES, STAMPS, parse_stamp
+from warpbook.course.stamps import parse_stamp
+from warpbook.course.submissions import MAX_FILES, STAMPS
 from warpbook.errors import UsageError
 
 MAX_SUBMISSION_BYTES = 4 * MAX_BYTES

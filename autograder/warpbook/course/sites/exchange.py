@@ -4,18 +4,20 @@ import logging
 import pwd
 import re
 from contextlib import chdir
-from datetime import UTC
+from datetime import UTC, tzinfo
 from pathlib import Path
+
+import dateutil.tz
 
 from warpbook.course.layout import Course
 from warpbook.course.policy.rules import checked_id
 from warpbook.course.sites.downloads import Work, listing
-from warpbook.course.submissions import parse_stamp
+from warpbook.course.stamps import parse_stamp
 from warpbook.errors import UsageError
 
 
 def from_exchange(course: Course, lab: str, unmatched: dict[str, str], notices: list[str]) -> list[Work]:
-    inbound, check_owner = _inbound(course)
+    inbound, clock, check_owner = _inbound(course)
     try:
         folders = sorted(inbound.iterdir())
     except OSError as error:
@@ -30,7 +32,12 @@ def from_exchange(course: Course, lab: str, unmatched: dict[str, str], notices: 
             continue
         skipped: dict[str, str] = {}
         try:
-            student, time = checked_id(match[1]), parse_stamp(match[2])
+            student, time = checked_id(match[1]), parse_stamp(match[2], clock)
+            if time is None and (zone := re.fullmatch(r"[\d-]+ [\d:.]+ ([A-Z]+)", match[2])):
+                raise ValueError(
+                    f"{zone[1]} does not say where its clock is; give the course's nbgrader_config.py "
+                    "the c.Exchange.timezone that students have"
+                )
             if time is None or folder.is_symlink() or not folder.is_dir():
                 raise ValueError("it is not a folder that `nbgrader submit` made")
             with listing(folder, skipped) as files:
@@ -47,8 +54,8 @@ def from_exchange(course: Course, lab: str, unmatched: dict[str, str], notices: 
     return works
 
 
-def _inbound(course: Course) -> tuple[Path, bool]:
-    """The folder, by nbgrader's own settings, and whether a submission should belong to its student's account."""
+def _inbound(course: Course) -> tuple[Path, tzinfo | None, bool]:
+    """By nbgrader's settings: the folder, its clock, and whether work should belong to its student's account."""
     from nbgrader.apps.baseapp import NbGrader
     from nbgrader.coursedir import CourseDirectory
     from nbgrader.exchange import ExchangeFactory, default
@@ -63,7 +70,8 @@ def _inbound(course: Course) -> tuple[Path, bool]:
                 "This course's exchange is not a shared folder. Collect with `nbgrader collect LAB --update`, "
                 "and run `warpbook grade` after each time, which keeps what it finds."
             )
-        return Path(collect.root, coursedir.course_id, "inbound").resolve(), bool(collect.check_owner)
+        folder = Path(collect.root, coursedir.course_id, "inbound").resolve()
+        return folder, dateutil.tz.gettz(collect.timezone), bool(collect.check_owner)
 
 
 def _owner(folder: Path) -> str:
