@@ -10,11 +10,12 @@ from pydantic import ValidationError
 from warpbook import bundled
 from warpbook.course.cells import Notebook, role
 from warpbook.course.creation import create_course
-from warpbook.course.labfiles import source_fingerprint
+from warpbook.course.labfiles import read_files, source_fingerprint
 from warpbook.course.layout import PRIVATE, Course, write_whole, writing
 from warpbook.course.master import read_master
 from warpbook.course.release import release
 from warpbook.course.samples import solved, wrong_answers
+from warpbook.course.submissions import read_folder
 from warpbook.errors import UsageError
 from warpbook.model import Model
 
@@ -42,7 +43,7 @@ def demo_course(root: Path, labs: tuple[str, ...] = LABS, solutions: Path = bund
     if solutions.is_dir():  # if not, create_course says so
         for lab in labs:
             own = root / "solutions" / lab
-            if not own.exists() or source_fingerprint(own) == copied.get(lab):
+            if not own.exists() or _is_as_copied(own, solutions / lab, copied.get(lab)):
                 with writing(own):
                     shutil.rmtree(own, ignore_errors=True)
                 copied[lab] = source_fingerprint(solutions / lab)
@@ -62,6 +63,13 @@ def release_and_submit(course: Course, lab: str) -> str:
     for student, notebook in zip(STUDENTS, notebooks, strict=True):
         write_whole(course.submitted(student, lab) / f"{lab}.ipynb", json.dumps(notebook, indent=1).encode())
     return f"in {bugs[0].exercise}, {bugs[0].why}" if bugs else "none, as the lab lists no wrong answers"
+
+
+def _is_as_copied(own: Path, original: Path, fingerprint: str | None) -> bool:
+    """The fingerprint leaves out what grading has no use for, so those files are compared with the original's."""
+    covered = {*read_files(own), f"{own.name}.md"}
+    rest = {name: data for name, data in read_folder(own).items() if name not in covered and "__pycache__" not in name}
+    return source_fingerprint(own) == fingerprint and rest.items() <= read_folder(original).items()
 
 
 def _first_half(blank: Notebook) -> set[str]:
