@@ -1,4 +1,4 @@
-"""The tilings that won a sweep on an H200, for each algorithm on conv1 to conv5.
+"""The tilings that won a sweep on an H200, on conv1 to conv5. The atomic weight gradient takes the partial sums'.
 
 A setting is (tile_m, tile_n, tile_k, work_m, work_n, vector), and then the splits where the algorithm has them.
 """
