@@ -18,7 +18,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from mlp_references import PEER, Batch, Run, Way, peers, references
+from mlp_references import NUMPY, PEER, Batch, Run, Way, peers, references
 
 import warpbook
 from warpbook import cuda
@@ -27,6 +27,7 @@ from warpbook.judge import lock
 from warpbook.nets import mlp
 
 ROUNDS = 5
+SETTLING_SECONDS = 0.5
 Rates = dict[str, dict[int, list[float]]]  # images a second, by way, batch and round
 
 
@@ -58,8 +59,6 @@ def time_ways(ways: Sequence[Way], images: int, seconds: float, rates: Rates) ->
     for _ in range(ROUNDS):
         for way, count in zip(ways, calls, strict=True):
             rates.setdefault(way.name, {}).setdefault(images, []).append(images / seconds_a_call(way.run, count))
-    medians = {way.name: round(statistics.median(rates[way.name][images])) for way in ways}
-    print(f"Batch {images:,}: {medians}", file=sys.stderr, flush=True)
 
 
 def report(rates: Mapping[str, Mapping[int, Sequence[float]]]) -> str:
@@ -114,7 +113,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
             if given.once:
                 print(f"Right at batch {images:,}:", *(way.name for way in ways), sep="\n  ")
             else:
-                time_ways(ways, images, given.seconds, rates)
+                # NumPy's threads spin for a while after a product, which would slow the host for whoever came next.
+                time_ways([way for way in ways if way.name == NUMPY], images, given.seconds, rates)
+                time.sleep(SETTLING_SECONDS)
+                time_ways([way for way in ways if way.name != NUMPY], images, given.seconds, rates)
     if rates:
         versions = f"PyTorch {sys.modules['torch'].__version__}, cuDNN {sys.modules['cudnn'].backend_version_string()}"
         print(f"{cuda.properties().name}; {versions}. Images a second, the median of {ROUNDS} rounds.\n")

@@ -16,7 +16,7 @@ from warpbook.judge import harness
 from warpbook.nets import mlp
 from warpbook.notebook.magics import cuda_cell, piece_cell
 
-PEER = "PyTorch, eager"
+NUMPY, PEER = "NumPy (01)", "PyTorch, eager"
 PROFILING, FUSION = "05-profiling", "07-fusion"
 WEIGHTS = ("w1", "b1", "w2", "b2")
 # The cells that each lab's functions are in, beside its setup.
@@ -103,7 +103,7 @@ def references(batch: Batch) -> Iterator[Way]:
         fusion.classify(batch.scores, batch.labels, *batch.inputs)
         return batch.scores, batch.labels
 
-    yield Way("NumPy (01)", on_the_host)
+    yield Way(NUMPY, on_the_host)
     yield Way("Own kernels (03)", unfused(plain.linear))
     yield Way("cuBLAS (06)", unfused(cublas.linear))
     ways = [
