@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -19,7 +20,7 @@ TEXT = json.dumps(right(why='Café, "quoted" [[[ \\'), indent=1, ensure_ascii=Fa
         TEXT.encode("utf-8-sig"),
         TEXT.encode("utf-16"),
         TEXT.encode("cp1252"),
-        TEXT.replace("\n", "\r\n").replace("\\n", "\\r\\n").encode(),
+        re.sub(r"(?<!\\)\\n", r"\\r\\n", TEXT.replace("\n", "\r\n")).encode(),
         f"\n\n{TEXT}\n\n".encode(),
     ],
     ids=["bom", "utf-16", "windows-1252", "crlf", "blank lines"],
