@@ -4,12 +4,12 @@ import time
 from datetime import UTC, datetime
 
 import pytest
-from warpbook.course.stamps import parse_stamp
 
 from course import classroom
 from course.classroom import LAB, NOTEBOOK
 from course.term import DUE, command, march, settle
 from warpbook.course.policy.history import history
+from warpbook.course.stamps import parse_stamp
 
 
 @pytest.fixture(autouse=True)

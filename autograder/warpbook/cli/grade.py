@@ -55,9 +55,7 @@ def grade(
         rows = export.rows(course, database, lab, only=members)
     show_scores([rows])
     actions = [result.action for result in results]
-    say(
-        f"\n{actions.count('graded')} graded, {actions.count('unchanged')} unchanged.",
-    )
+    say(f"\n{actions.count('graded')} graded, {actions.count('unchanged')} unchanged.")
     say(f"Feedback is in {near(course.feedback('STUDENT', lab))}.")
     if any(row.pending_points for row in rows):
         say("Some points wait for a GPU. Run this again on a machine with one, or with --scheduler.")

@@ -8,6 +8,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from warpbook.files import replace_whole
+
 BACKUPS = ".backups"  # hidden, so that grading does not take a copy for a rival notebook
 _WRITTEN = f"{BACKUPS}/written.json"
 _FORBIDDEN = re.compile(r'[\x00-\x1f\x7f<>:"\\|?*\ud800-\udfff]|[. ]$|^(con|prn|aux|nul|com\d|lpt\d) *(\.|$)', re.I)
@@ -79,10 +81,5 @@ def _digest(data: bytes) -> str:
 
 
 def _write(path: Path, data: bytes) -> None:
-    partial = path.with_name(f".{path.name}.partial")
     path.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        partial.write_bytes(data)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    replace_whole(path, data)

@@ -79,13 +79,18 @@ def with_outputs(notebook: Notebook, result: Result) -> bytes:
     return f"{json.dumps(notebook | {'cells': cells}, indent=1, ensure_ascii=False)}\n".encode(errors="replace")
 
 
-def _read(path: Path) -> bytes:
+def read_up_to(path: Path, most: int) -> bytes:
+    """The start of a notebook that the user has named."""
     try:
         with path.open("rb") as file:
-            data = file.read(_LARGEST + 1)
+            return file.read(most)
     except OSError as error:
         example = "01-cpu-inference/01-cpu-inference.ipynb"
         raise UsageError(f"Cannot read {path}: {error.strerror}. Name a lab's notebook, such as {example}.") from None
+
+
+def _read(path: Path) -> bytes:
+    data = read_up_to(path, _LARGEST + 1)
     if len(data) > _LARGEST:
         raise UsageError(
             f"{path} is larger than the limit of {_LARGEST >> 20} MB. Clear its outputs and save it again."

@@ -3,9 +3,9 @@
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import Field
 
-from warpbook.model import Model
+from warpbook.model import Carrier, Model
 
 VERSION = 1
 API = f"/api/{VERSION}"
@@ -13,12 +13,6 @@ MOST_IMAGES = 100
 
 Kind = Literal["run", "submission"]
 State = Literal["waiting", "running", "done", "failed"]
-
-
-class Carrier(Model):
-    """Holds files, which travel as base64."""
-
-    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
 
 class About(Model):

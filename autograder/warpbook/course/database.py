@@ -5,13 +5,16 @@ import uuid
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from warpbook.course.layout import write_whole
+from warpbook.course.settings import refuse_newer
 from warpbook.errors import MachineError, UsageError
+from warpbook.model import Model
 
 VERSION = 1  # of a row in any of warpbook's tables
 Database = sqlite3.Connection
+Stored = TypeVar("Stored", bound=Model)
 
 # In the same file as nbgrader's tables, so that a score and its verdict are written in one transaction.
 _TABLES = """
@@ -63,6 +66,12 @@ def ensure(database: Database, table: str, key: dict[str, Any], **initial: Any) 
     row = {"id": uuid.uuid4().hex, **key, **initial}
     database.execute(f"INSERT INTO {table} ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})", [*row.values()])
     return str(row["id"])
+
+
+def parsed(form: type[Stored], version: int, content: str, what: str) -> Stored:
+    """A row of one of warpbook's tables. `what` names it, after "The gradebook's"."""
+    refuse_newer(version, VERSION, f"The gradebook's {what}")
+    return form.model_validate_json(content)
 
 
 def create(path: Path) -> None:

@@ -3,11 +3,10 @@
 import json
 
 from warpbook.course.cells import Cell, points, role
-from warpbook.course.database import VERSION, Database, ensure
+from warpbook.course.database import VERSION, Database, ensure, parsed
 from warpbook.course.labfiles import choose_lab, lab_names
 from warpbook.course.layout import Course
 from warpbook.course.records import Edition
-from warpbook.course.settings import refuse_newer
 from warpbook.errors import UsageError
 
 _TABLES = {"GradeCell": "grade_cells", "SolutionCell": "solution_cells", "TaskCell": "task_cells"}
@@ -35,8 +34,7 @@ def load_edition(database: Database, lab: str) -> Edition:
     row = database.execute("SELECT version, content FROM warpbook_edition WHERE lab = ?", (lab,)).fetchone()
     if row is None:
         raise UsageError(f"{lab} was not released by warpbook. Run `warpbook release {lab}` first.")
-    refuse_newer(row[0], VERSION, f"The gradebook's copy of {lab}")
-    return Edition.model_validate_json(row[1])
+    return parsed(Edition, row[0], row[1], f"copy of {lab}")
 
 
 def save_edition(database: Database, edition: Edition) -> None:

@@ -22,6 +22,7 @@ from warpbook.course.presenting import NOTES_CELL
 from warpbook.course.reading import text
 from warpbook.course.records import Edition, Record, Standing
 from warpbook.judge.display import as_html
+from warpbook.templating import templates_in
 
 TEMPLATES = Path(__file__).parent / "templates"
 _STAMP = re.compile(rb'<meta name="warpbook-feedback" content="(\w+)">')
@@ -134,7 +135,6 @@ def _formatter() -> Any:
 
 @functools.cache
 def _environment() -> jinja2.Environment:
-    loader = jinja2.FileSystemLoader(TEMPLATES)
-    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    environment = templates_in(TEMPLATES)
     environment.filters["number"] = lambda value: f"{round(value, 2):g}"
     return environment

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from warpbook.course.cells import Notebook, is_own, lab_used, role
+from warpbook.course.cells import Notebook, is_own, role
 from warpbook.course.reading import Submitted, Unreadable, read_notebook
 from warpbook.course.repair import Repaired, repair
 from warpbook.course.submissions import Submission
@@ -56,8 +56,7 @@ def choose(submission: Submission, lab: str, blank: Notebook) -> Choice:
 
 
 def _not_this_lab(notebook: Submitted, repaired: Repaired, lab: str, blank: Notebook) -> str | None:
-    used = {name for cell in notebook.cells if cell.kind == "code" and (name := lab_used(cell.source))}
-    named = used or {notebook.lab} - {""}
+    named = notebook.labs_named
     lessons = {cell["id"] for cell in blank["cells"] if role(cell) == "lesson"}
     if 2 * len(lessons & repaired.recognised) > len(lessons):
         return None

@@ -4,10 +4,9 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from warpbook.course.cells import Cell, points, role
-from warpbook.course.database import VERSION, Database, ensure
+from warpbook.course.database import VERSION, Database, ensure, parsed
 from warpbook.course.editions import add_missing_marks, lab_rows
 from warpbook.course.records import Edition, Mark, Record, Standing
-from warpbook.course.settings import refuse_newer
 
 _SUBMISSION = """
 SELECT submitted_notebook.id, timestamp FROM submitted_notebook
@@ -59,8 +58,7 @@ def load_standing(database: Database, lab: str, student: str) -> Standing | None
     query = "SELECT version, content FROM warpbook_record WHERE lab = :lab AND student = :student"
     record = None
     if row := database.execute(query, key).fetchone():
-        refuse_newer(row[0], VERSION, f"The gradebook's record of {student}'s {lab}")
-        record = Record.model_validate_json(row[1])
+        record = parsed(Record, row[0], row[1], f"record of {student}'s {lab}")
     return Standing(marks, comments, submission[1] and datetime.fromisoformat(submission[1]), record)
 
 

@@ -17,7 +17,7 @@ from warpbook.course.policy.checking import require_fit
 from warpbook.course.policy.earlier import missed_dates, save_earlier
 from warpbook.course.policy.history import Filing, latest
 from warpbook.course.policy.marking import save_due_date
-from warpbook.course.publishing import publish, readers
+from warpbook.course.publishing import publish
 from warpbook.course.records import Edition, Record, Standing
 from warpbook.course.submissions import Submission
 from warpbook.cuda.driver import cards
@@ -160,7 +160,7 @@ def store(course: Course, database: Database, edition: Edition, submission: Subm
     student, lab = submission.student, edition.lab
     notebook = course.autograded(student, lab)
     with writing(notebook):
-        for reader in readers(course, lab, student):  # no earlier score may stand under this submission's time
+        for reader in course.settings.holders(lab, student):  # no earlier score may stand under this submission's time
             course.feedback(reader, lab).unlink(missing_ok=True)
         if assessed.notebook is None:
             notebook.unlink(missing_ok=True)

@@ -1,7 +1,7 @@
 """Where things are in a course, which has nbgrader's folders and a few of its own."""
 
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from warpbook.course.policy.rules import TEAM
 from warpbook.course.settings import Settings, read_settings
 from warpbook.course.submissions import content_of, history_id, read_folder, read_submission
 from warpbook.errors import Error, MachineError, UsageError
+from warpbook.files import replace_whole
 
 SETTINGS = "course.toml"
 PRIVATE = ".warpbook"  # the seed, locks and releases in the making
@@ -131,13 +132,6 @@ def writing(path: Path) -> Iterator[None]:
 
 
 def write_whole(path: Path, data: bytes) -> None:
-    """The file has its old content or the new, whenever this process is killed."""
-    partial = path.with_name(f".{path.name}.partial")
     with writing(path):
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            partial.write_bytes(data)
-            partial.replace(path)
-        finally:
-            with suppress(OSError):
-                partial.unlink()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        replace_whole(path, data)

@@ -15,11 +15,6 @@ from warpbook.course.records import Edition
 from warpbook.course.submissions import STAMPS, Submission, read_submission
 
 
-def readers(course: Course, lab: str, owner: str) -> list[str]:
-    """Who has a copy of the feedback."""
-    return list(dict.fromkeys([owner, *course.settings.members(lab, owner)]))
-
-
 def publish(
     course: Course,
     database: Database,
@@ -37,7 +32,7 @@ def publish(
         with transaction(database):
             save_penalty(course, database, lab, owner, standing)
     name = feedback.addressee(owner, course.settings.members(lab, owner))
-    pages = {reader: course.feedback(reader, lab) for reader in readers(course, lab, owner)}
+    pages = {reader: course.feedback(reader, lab) for reader in course.settings.holders(lab, owner)}
     if all(feedback.is_current(page, standing, name) for page in pages.values()):
         return
 

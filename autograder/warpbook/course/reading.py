@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from warpbook.course.cells import DEMO, lesson_id, notice_subject
+from warpbook.course.cells import DEMO, lab_used, lesson_id, notice_subject
 from warpbook.errors import Error
 
 MAX_BYTES = 64 << 20
@@ -47,12 +47,18 @@ class Submitted:
     lab: str  # as its metadata says, if it does
     metadata: dict[str, Any] = field(default_factory=dict, compare=False)  # unchecked
 
+    @property
+    def labs_named(self) -> list[str]:
+        """Those that its cells load, in their order, or else the one in its metadata."""
+        used = [name for cell in self.cells if cell.kind == "code" and (name := lab_used(cell.source))]
+        return used or [self.lab] * bool(self.lab)
+
 
 def read_notebook(data: bytes) -> Submitted:
     """Raises Unreadable, with a cause that reads on from the file's name."""
     if len(data) > MAX_BYTES:
         raise Unreadable(too_large())
-    document = _parse(_as_utf8(data))
+    document = _parse(as_utf8(data))
     cells = _mapping(document).get("cells")
     if cells is None:  # nbformat 3
         sheets = _sequence(_mapping(document).get("worksheets"))
@@ -81,7 +87,7 @@ def text(value: Any) -> str:
     return value.encode(errors="replace").decode().replace("\0", "").replace("\r\n", "\n")
 
 
-def _as_utf8(data: bytes) -> bytes:
+def as_utf8(data: bytes) -> bytes:
     """Editors on Windows add a byte order mark, or save in UTF-16 or their own code page."""
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return data.decode("utf-16", errors="replace").encode()

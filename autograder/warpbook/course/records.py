@@ -5,17 +5,15 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import Field
 
 from warpbook.course.cells import Cell, Notebook, digest, points
 from warpbook.judge.verdict import Verdict
-from warpbook.model import Model
+from warpbook.model import Carrier, Model
 
 
-class Edition(Model):
+class Edition(Carrier):
     """A lab as it was last released. Grading uses this, so edits under solutions/ count only once released."""
-
-    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
     version: Literal[1] = 1
     lab: str
@@ -51,6 +49,9 @@ class Manifest(Model):
     notes: tuple[str, ...]  # one for each release so far
     notebook: Notebook  # as released
     files: dict[str, str]  # the SHA-256 of each other file, by relative name
+
+    def as_file(self) -> bytes:
+        return f"{self.model_dump_json(indent=1)}\n".encode()
 
 
 MANIFEST = ".warpbook/release.json"

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from warpbook.client.notebooks import read_up_to
 from warpbook.course.assessment import job_for
-from warpbook.course.cells import lab_used
 from warpbook.course.labfiles import EXPECTED
 from warpbook.course.matching import checked_exercise
 from warpbook.course.reading import MAX_BYTES, Submitted, Unreadable, read_notebook
@@ -22,8 +22,7 @@ def rehearsal(path: Path) -> tuple[Job, tuple[str, ...]]:
     """The job for a notebook in its lab's folder, and notes on any repairs that grading would make."""
     notebook = _read(path)
     folder = path.resolve().parent
-    used = next((name for cell in notebook.cells if cell.kind == "code" and (name := lab_used(cell.source))), None)
-    lab = used or notebook.lab
+    lab = next(iter(notebook.labs_named), "")
     if not (folder / "exercises.py").is_file():
         raise UsageError(
             f"There is no exercises.py beside {path}. Keep the notebook in the folder of {lab or 'its lab'}."
@@ -50,11 +49,7 @@ def rehearsal(path: Path) -> tuple[Job, tuple[str, ...]]:
 
 def _read(path: Path) -> Submitted:
     try:
-        with path.open("rb") as file:
-            return read_notebook(file.read(MAX_BYTES + 1))
-    except OSError as error:
-        example = "01-cpu-inference/01-cpu-inference.ipynb"
-        raise UsageError(f"Cannot read {path}: {error.strerror}. Name a lab's notebook, such as {example}.") from None
+        return read_notebook(read_up_to(path, MAX_BYTES + 1))
     except Unreadable as error:
         raise Unreadable(f"{path} {error}.") from None
 

@@ -60,7 +60,7 @@ def _manifest(edition: Edition, workbook: Workbook) -> bytes:
     manifest = Manifest(
         lab=edition.lab, release=edition.number, notes=edition.notes, notebook=edition.blank, files=files
     )
-    return f"{manifest.model_dump_json(indent=1)}\n".encode()
+    return manifest.as_file()
 
 
 def _changes(last: Edition, edition: Edition) -> Iterator[str]:

@@ -1,6 +1,5 @@
 """course.toml. A feature with settings adds a table to `Settings`, and its defaults to templates/course.toml."""
 
-import codecs
 import tomllib
 from pathlib import Path
 from typing import Literal
@@ -9,6 +8,7 @@ from pydantic import ValidationError
 
 from warpbook.course.policy.rules import CourseRules
 from warpbook.course.ranking.rules import Rules
+from warpbook.course.reading import as_utf8
 from warpbook.course.runner import RunnerRules
 from warpbook.errors import UsageError
 from warpbook.jobs.job import Limits
@@ -25,10 +25,10 @@ class Settings(CourseRules):
 
 
 def read_settings(path: Path) -> Settings:
-    data = path.read_bytes()
+    text = as_utf8(path.read_bytes()).decode()
     try:
         # Text that is pasted from a web page brings no-break spaces.
-        table = tomllib.loads(_decoded(data).replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " "))
+        table = tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " "))
     except tomllib.TOMLDecodeError as error:
         raise UsageError(f"{path} is not valid TOML: {error}.") from None
     version = table.get("version")
@@ -60,12 +60,3 @@ def describe(error: ValidationError, path: Path) -> str:
             cause = f"{fault['msg']}, not {fault['input']!r}"
         lines.append(f"{path}: {'.'.join(map(str, fault['loc']))}: {cause}.")
     return "\n".join(lines)
-
-
-def _decoded(data: bytes) -> str:
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", errors="replace")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return data.decode("cp1252", errors="replace")

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
+from warpbook.client.notebooks import IMAGES
 from warpbook.course.cells import digest
 from warpbook.course.reading import MAX_BYTES, too_large
 from warpbook.course.stamps import parse_stamp
@@ -16,7 +17,6 @@ STAMPS = ("timestamp.txt", "submission_secret.txt")
 MAX_FILES = 2_000
 MAX_NOTEBOOKS = 20
 _MAX_IMAGE_BYTES = 8 << 20  # of all the images together
-_IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".svg", ".webp")
 _STRAY_FOLDERS = ("__MACOSX", "__pycache__", "node_modules", "site-packages")
 
 
@@ -55,7 +55,7 @@ def read_submission(folder: Path, student: str) -> Submission:
             size = path.stat().st_size
             if name in STAMPS:
                 submission.stamps[name] = _start(path)
-            elif path.suffix.lower() in _IMAGES:
+            elif path.suffix.lower() in IMAGES:
                 if size <= image_room:
                     submission.images[name] = path.read_bytes()
                     image_room -= size

@@ -3,11 +3,11 @@
 from pathlib import PurePosixPath
 from typing import Any, Literal
 
-from pydantic import ConfigDict, Field, field_validator
+from pydantic import Field, field_validator
 
 from warpbook.judge.sandbox.limits import Limits
 from warpbook.judge.verdict import Verdict
-from warpbook.model import Model
+from warpbook.model import Carrier, Model
 
 __all__ = ["Cell", "Job", "Limits", "Outcome", "Output"]
 
@@ -20,9 +20,7 @@ class Cell(Model):
     check: tuple[str, tuple[str, ...]] | None = None  # an exercise and its answers' names; the source is then not run
 
 
-class Job(Model):
-    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
-
+class Job(Carrier):
     version: Literal[1] = 1
     lab: str
     lab_files: dict[str, bytes] = Field(repr=False)  # by relative name; the notebook never gets the judge's own

@@ -1,6 +1,7 @@
 """The weights file: an .npz of float32 arrays, with a format version and a checksum of its own. It holds no pickle."""
 
 import hashlib
+import io
 import zipfile
 import zlib
 from collections.abc import Mapping
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from warpbook.errors import MachineError
+from warpbook.files import replace_whole
 
 VERSION = 1
 
@@ -20,13 +22,11 @@ Shapes = Mapping[str, tuple[int, ...]]
 def save(path: Path, weights: Weights) -> None:
     """Write the file whole or not at all."""
     arrays = {name: np.ascontiguousarray(array, "<f4") for name, array in weights.items()}
-    partial = path.with_name(f"{path.name}.partial")
+    file = io.BytesIO()
+    np.savez(file, version=np.int32(VERSION), sha256=np.str_(_checksum(arrays)), **arrays)  # type: ignore[arg-type]
     try:
-        with partial.open("wb") as file:
-            np.savez(file, version=np.int32(VERSION), sha256=np.str_(_checksum(arrays)), **arrays)  # type: ignore[arg-type]
-        partial.replace(path)
+        replace_whole(path, file.getvalue())
     except OSError as error:
-        partial.unlink(missing_ok=True)
         raise MachineError(f"Cannot write the weights to {path}: {error.strerror}. Choose another place.") from None
 
 

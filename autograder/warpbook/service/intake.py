@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from warpbook.client.notebooks import IMAGES, is_image
 from warpbook.client.protocol import Kind, Upload
-from warpbook.course.cells import digest, lab_used
+from warpbook.course.cells import digest
 from warpbook.course.policy.history import file_submission
 from warpbook.course.reading import Unreadable, read_notebook
 from warpbook.course.runner import RunnerRules
@@ -94,8 +94,7 @@ def _lab(site: Site, upload: Upload) -> str:
         notebook = read_notebook(upload.notebook)
     except Unreadable as error:
         raise Refusal(422, f"Nothing was taken: the file {error}.") from None
-    used = (lab_used(cell.source) for cell in notebook.cells if cell.kind == "code")
-    named = next(filter(None, used), notebook.lab)
+    named = next(iter(notebook.labs_named), "")
     if not named and not upload.lab:
         raise Refusal(422, "Nothing was taken: no cell calls warpbook.use, so the lab is unknown. Name it with --lab.")
     lab = site.lab(upload.lab or named)

@@ -7,7 +7,6 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
-import jinja2
 from markupsafe import Markup
 
 from warpbook.course import feedback
@@ -19,6 +18,7 @@ from warpbook.course.records import Record
 from warpbook.errors import UsageError
 from warpbook.service import queue
 from warpbook.service.site import Site
+from warpbook.templating import templates_in
 
 _FRESH_SECONDS = 5
 _SHOWN_TASKS = 30
@@ -33,8 +33,7 @@ class Public:
     def __init__(self, site: Site) -> None:
         self._site, self._lock = site, threading.RLock()
         self._kept: dict[object, tuple[float, Any]] = {}
-        loader = jinja2.FileSystemLoader([Path(__file__).parent / "templates", feedback.TEMPLATES])
-        self._templates = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+        self._templates = templates_in(Path(__file__).parent / "templates", feedback.TEMPLATES)
 
     def board(self, lab: str) -> Board | None:
         """None for a lab with nothing to rank."""

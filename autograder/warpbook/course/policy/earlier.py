@@ -6,14 +6,13 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from warpbook.course.cells import Notebook
-from warpbook.course.database import VERSION, Database
+from warpbook.course.database import VERSION, Database, parsed
 from warpbook.course.finding import choose
 from warpbook.course.layout import Course
 from warpbook.course.policy.history import Filing, history
 from warpbook.course.policy.rules import Deadline
 from warpbook.course.reading import Unreadable
 from warpbook.course.records import Edition, Record
-from warpbook.course.settings import refuse_newer
 from warpbook.course.submissions import Submission, read_submission
 
 _THE_ROW = "FROM warpbook_earlier WHERE lab = ? AND student = ? AND filing = ?"
@@ -86,8 +85,7 @@ def _earlier(course: Course, database: Database, edition: Edition, owner: str, f
     submission = read_submission(filing.folder(course), owner)
     key = (filing.lab, filing.student, filing.id)
     if row := database.execute(f"SELECT version, content {_THE_ROW}", key).fetchone():
-        refuse_newer(row[0], VERSION, f"The gradebook's record of {owner}'s {filing.lab}")
-        record = Record.model_validate_json(row[1])
+        record = parsed(Record, row[0], row[1], f"record of {owner}'s {filing.lab}")
         if record.basis.submission == submission.fingerprint() and not record.problem:
             return Earlier(filing, submission, record)
     choose(submission, edition.lab, edition.blank)

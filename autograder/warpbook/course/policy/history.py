@@ -142,7 +142,7 @@ def _gather(course: Course, lab: str, owner: str, scratch: Path) -> Filing | Non
     known = {filing.id: filing for filing in _of_owner(course, lab, owner)}
     newest = max((filing.time for filing in known.values() if filing.time), default=None)
     current = None
-    for name in _names(course, lab, owner):
+    for name in course.settings.holders(lab, owner):
         folder = course.submitted(name, lab)
         if not folder.is_dir():
             continue
@@ -211,12 +211,8 @@ def _place(course: Course, filing: Filing, owner: str, scratch: Path) -> None:
     shutil.move(new, target)
 
 
-def _names(course: Course, lab: str, owner: str) -> list[str]:
-    return list(dict.fromkeys([owner, *course.settings.members(lab, owner)]))
-
-
 def _of_owner(course: Course, lab: str, owner: str) -> list[Filing]:
-    found = (filing for name in _names(course, lab, owner) for filing in _filings(course, lab, name))
+    found = (filing for name in course.settings.holders(lab, owner) for filing in _filings(course, lab, name))
     return sorted(found, key=lambda filing: filing.order)
 
 

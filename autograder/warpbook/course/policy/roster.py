@@ -3,10 +3,9 @@
 from collections.abc import Iterable
 from typing import Literal
 
-from warpbook.course.database import VERSION, Database, ensure
+from warpbook.course.database import VERSION, Database, ensure, parsed
 from warpbook.course.gradebook import students
 from warpbook.course.policy.rules import TEAM
-from warpbook.course.settings import refuse_newer
 from warpbook.model import Model
 
 _NBGRADERS = {"first_name", "last_name", "email"}
@@ -31,8 +30,7 @@ def load_roster(database: Database) -> dict[str, Member]:
     """By login: everyone in the gradebook, however they came there. A team is not a student."""
     known = {}
     for student, version, content in database.execute("SELECT student, version, content FROM warpbook_roster"):
-        refuse_newer(version, VERSION, f"The gradebook's entry for {student}")
-        known[student] = Member.model_validate_json(content)
+        known[student] = parsed(Member, version, content, f"entry for {student}")
     return {
         student.id: (known.get(student.id) or Member(id=student.id)).model_copy(
             update={field: getattr(student, field) or "" for field in _NBGRADERS}

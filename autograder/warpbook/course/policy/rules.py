@@ -158,6 +158,10 @@ class CourseRules(Model):
         team = self.teams.get(owner.removeprefix(TEAM))
         return tuple(dict.fromkeys(team.members)) if team and team.works_on(lab) else ()
 
+    def holders(self, lab: str, owner: str) -> list[str]:
+        """The ids under which an owner's files lie: its own, and each member's."""
+        return list(dict.fromkeys([owner, *self.members(lab, owner)]))
+
     def deadline(self, lab: str, student: str, cell: str = "") -> Deadline | None:
         """The lab's, or that of the checkpoint that holds the cell. `student` may be an owner."""
         rules, owner = self.lab(lab), self.owner(lab, student)

@@ -3,10 +3,9 @@
 import math
 from pathlib import Path
 
-import jinja2
-
 from warpbook.course.layout import Course, write_whole
 from warpbook.course.ranking.board import Board
+from warpbook.templating import templates_in
 
 _TEMPLATES = Path(__file__).parents[1] / "templates"
 
@@ -27,9 +26,7 @@ def _rendered(template: str, board: Board) -> str:
         """In percent, on a logarithmic scale that starts at half the shortest time."""
         return 100 * math.log(2 * total / min(totals)) / math.log(2 * max(totals) / min(totals))
 
-    loader = jinja2.FileSystemLoader(_TEMPLATES)
-    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    return environment.get_template(template).render(board=board, width=width)
+    return templates_in(_TEMPLATES).get_template(template).render(board=board, width=width)
 
 
 def write_page(course: Course, board: Board) -> Path:

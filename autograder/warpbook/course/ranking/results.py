@@ -5,8 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from warpbook.course.database import VERSION, Database
-from warpbook.course.settings import refuse_newer
+from warpbook.course.database import VERSION, Database, parsed
 from warpbook.judge.verdict import OpTime
 from warpbook.model import Model
 
@@ -33,8 +32,7 @@ def load_results(database: Database, lab: str) -> Results | None:
     row = database.execute("SELECT version, content FROM warpbook_ranking WHERE lab = ?", (lab,)).fetchone()
     if row is None:
         return None
-    refuse_newer(row[0], VERSION, f"The gradebook's ranking of {lab}")
-    return Results.model_validate_json(row[1])
+    return parsed(Results, row[0], row[1], f"ranking of {lab}")
 
 
 def save_results(database: Database, lab: str, results: Results) -> None:

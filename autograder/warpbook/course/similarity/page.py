@@ -3,22 +3,21 @@
 from collections import Counter
 from pathlib import Path
 
-import jinja2
 from rapidfuzz.distance import Indel
 
 from warpbook.course.feedback import TEMPLATES, addressee
 from warpbook.course.layout import Course, write_whole
 from warpbook.course.similarity.comparing import Answer, Pair, Report
 from warpbook.course.similarity.essence import MOST_CHARACTERS
+from warpbook.templating import templates_in
 
 Lines = list[tuple[str, bool]]  # each line, and whether the other answer has it too
 _MOST_SHOWN = 1000  # pairs
 
 
 def write_page(course: Course, report: Report) -> Path:
-    loader = jinja2.FileSystemLoader(TEMPLATES)
-    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    page = environment.get_template("similarity.html").render(
+    template = templates_in(TEMPLATES).get_template("similarity.html")
+    page = template.render(
         report=report,
         sides=_sides,
         named=lambda owner: named(course, report.lab, owner),

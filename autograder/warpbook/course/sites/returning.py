@@ -1,6 +1,5 @@
 """Feedback on its way back through nbgrader's exchange, which finds a page by a submission's secret and file name."""
 
-import shutil
 from pathlib import Path
 
 from nbgrader.exchange.default import ExchangeReleaseFeedback
@@ -9,6 +8,7 @@ from nbgrader.utils import notebook_hash
 from warpbook.course.layout import Course, find_course
 from warpbook.course.policy.history import history
 from warpbook.course.submissions import STAMPS
+from warpbook.files import replace_whole
 
 
 class ReleaseFeedback(ExchangeReleaseFeedback):  # type: ignore[misc]
@@ -27,9 +27,8 @@ class ReleaseFeedback(ExchangeReleaseFeedback):  # type: ignore[misc]
                 continue
             for name in _notebook_names(course, page.parent.name, student) or {page.stem}:
                 target = Path(self.dest_path, f"{notebook_hash(secret=secret, notebook_id=name)}.html")
-                partial = Path(shutil.copyfile(page, target.with_suffix(".partial")))
-                partial.chmod(0o644)  # the folder cannot be listed, so only the secret leads to it
-                partial.replace(target)
+                # The folder cannot be listed, so only the secret leads to it.
+                replace_whole(target, page.read_bytes(), mode=0o644)
             self.log.info("Released the feedback of %s on %s.", student, page.parent.name)
 
 

@@ -6,7 +6,7 @@ from warpbook.course.labfiles import choose_lab
 from warpbook.course.layout import write_whole
 from warpbook.course.records import MANIFEST
 from warpbook.course.updating import sources
-from warpbook.course.updating.pristine import manifest_file, read_manifest, read_offered
+from warpbook.course.updating.pristine import read_manifest, read_offered
 from warpbook.errors import UsageError
 
 
@@ -20,7 +20,7 @@ def fetch_beside(folder: Path, lab: str, address: str) -> list[str]:
             raise UsageError(f"{lab} has its own {name}, and {folder} has another. Move the notebook to a new folder.")
     # `update` merges from the release that this file names, so it has to stay the notebook's.
     known = (held := read_manifest(folder / MANIFEST)) and held.lab == offered.manifest.lab
-    files = ({} if known else {MANIFEST: manifest_file(offered.manifest)}) | offered.files
+    files = ({} if known else {MANIFEST: offered.manifest.as_file()}) | offered.files
     for name in sorted(files, key=lambda name: name == "exercises.py"):  # with that file, the lab counts as present
         write_whole(folder / name, files[name])
     return list(offered.files)

@@ -11,7 +11,7 @@ from warpbook.course.records import MANIFEST, Manifest
 from warpbook.course.updating import notices, pristine
 from warpbook.course.updating.changes import Change, content
 from warpbook.course.updating.merging import merge
-from warpbook.course.updating.pristine import Offered, as_released, manifest_file, stamp
+from warpbook.course.updating.pristine import Offered, as_released, stamp
 from warpbook.course.updating.writing import notebook_file
 from warpbook.errors import Error
 
@@ -40,8 +40,8 @@ def plan_lab(root: Path, offered: Offered) -> Plan:
     if old != new:
         # The manifest goes last: until then, the update counts as not done.
         if old and not (earlier := folder / pristine.EARLIER / f"{old.release:04}-{stamp(old)}.json").exists():
-            changes.insert(0, Change(earlier, None, manifest_file(old)))
-        changes.append(Change(folder / MANIFEST, content(folder / MANIFEST), manifest_file(new)))
+            changes.insert(0, Change(earlier, None, old.as_file()))
+        changes.append(Change(folder / MANIFEST, content(folder / MANIFEST), new.as_file()))
     notes = [(number, note) for number, note in enumerate(new.notes, start=1) if number > (had or 0) and note.strip()]
     remarks = dict.fromkeys(step for step in steps if isinstance(step, str))
     state: Literal["new", "changed", "current"] = "changed" if changes else "current"

@@ -77,10 +77,6 @@ def read_manifest(path: Path) -> Manifest | None:
     return manifest
 
 
-def manifest_file(manifest: Manifest) -> bytes:
-    return f"{manifest.model_dump_json(indent=1)}\n".encode()
-
-
 def stamp(manifest: Manifest) -> str:
     """Names a release in the metadata of a notebook that was merged with it."""
     return digest(json.dumps([manifest.notebook, manifest.notes], sort_keys=True))[:16]

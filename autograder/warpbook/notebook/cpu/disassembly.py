@@ -40,13 +40,13 @@ class Assembly(Model):
         """The innermost loops, in order: from a label to the jump back to it, with no other loop between them."""
         labels = {line.text[:-1]: at for at, line in enumerate(self.lines) if _LABEL.fullmatch(line.text)}
         jumps = {at: labels.get(jump[1]) for at, line in enumerate(self.lines) if (jump := _JUMP.fullmatch(line.text))}
-        spans = [(top, end) for end, top in jumps.items() if top is not None and top < end and self._loop(top, end)]
+        backwards = [(top, end) for end, top in jumps.items() if top is not None and top < end]
+        spans = [(top, end) for top, end in backwards if self._loop(top, end, labels)]
         inner = [a for a in spans if not any(a != b and a[0] <= b[0] and b[1] <= a[1] for b in spans)]
         return [self.model_copy(update={"lines": self.lines[top : end + 1]}) for top, end in inner]
 
-    def _loop(self, top: int, end: int) -> bool:
+    def _loop(self, top: int, end: int, labels: dict[str, int]) -> bool:
         """Compilers also jump backwards into code that they have moved aside, which no path from there leads to."""
-        labels = {line.text[:-1]: at for at, line in enumerate(self.lines) if _LABEL.fullmatch(line.text)}
         reached = {top}
         for at in range(top, end):
             text = self.lines[at].text

@@ -1,19 +1,19 @@
 """Shapes, and the picture that a notebook shows of them. picture.svg gives each style its colours."""
 
 import base64
-import functools
 import textwrap
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import jinja2
+from warpbook.templating import templates_in
 
 MARGIN = 20
 WIDTH = 720  # between the margins
 LINE_HEIGHT = 18
 _LETTER_WIDTH = 6.5  # on average, in the labels' font
+_TEMPLATES = templates_in(Path(__file__).parent)
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Picture:
 
 
 def render(template: str, **values: Any) -> str:
-    return _templates().get_template(template).render(values)
+    return _TEMPLATES.get_template(template).render(values)
 
 
 def picture(title: str, parts: Iterable[Part], text: str) -> Picture:
@@ -119,9 +119,3 @@ def flowed(parts: Iterable[Part], gap: float, row_gap: float, width: float = WID
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
-
-
-@functools.cache
-def _templates() -> jinja2.Environment:
-    loader = jinja2.FileSystemLoader(Path(__file__).parent)
-    return jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)

@@ -1,0 +1,11 @@
+"""How every page and picture is made from its template."""
+
+from pathlib import Path
+
+import jinja2
+
+
+def templates_in(*folders: Path) -> jinja2.Environment:
+    """Values are escaped, whatever the template's suffix."""
+    loader = jinja2.FileSystemLoader(folders)
+    return jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
