@@ -1,6 +1,7 @@
 """Errors whose message is meant for the user: what happened, where, and what to try."""
 
 import os
+import textwrap
 import traceback
 from typing import Literal
 
@@ -12,7 +13,7 @@ class Error(Exception):
 
     def _render_traceback_(self) -> list[str]:
         """For IPython: the user's own lines and the message, with none of warpbook's frames between them."""
-        return [*own_lines(self), f"\x1b[31m{type(self).__name__}\x1b[0m: {self}"]
+        return [*own_lines(self), wrapped(f"\x1b[31m{type(self).__name__}\x1b[0m: {self}")]
 
 
 class UsageError(Error):
@@ -53,6 +54,12 @@ class CheckFailed(Error):
 
     def _render_traceback_(self) -> list[str]:
         return [str(self)]
+
+
+def wrapped(message: str) -> str:
+    """JupyterLab would break a long line anywhere, even inside a number. Indented lines quote code, and stay whole."""
+    wrapper = textwrap.TextWrapper(96, break_long_words=False, break_on_hyphens=False)
+    return "\n".join(line if line.startswith(" ") else wrapper.fill(line) for line in message.split("\n"))
 
 
 def own_lines(error: BaseException) -> list[str]:

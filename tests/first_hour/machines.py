@@ -27,6 +27,7 @@ def variables(home, **more):
     kept = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "VIRTUAL_ENV")}
     own = {name: str(home / f".{name.lower()}") for name in ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "IPYTHONDIR")}
     own |= {"WARPBOOK_CONFIG": str(home / ".login"), "PIP_NO_INDEX": "1", "PATH": os.pathsep.join(path)}
+    own["WARPBOOK_SANDBOX_READ"] = sysconfig.get_path("purelib")  # where the links of `environment` lead
     return kept | own | more
 
 

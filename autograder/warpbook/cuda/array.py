@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Iterator
@@ -42,7 +43,7 @@ class Array:
     def nbytes(self) -> int:
         return self.size * self.itemsize
 
-    @property
+    @functools.cached_property
     def contiguous(self) -> bool:
         """Whether the elements lie one after another in row-major order, as a kernel's pointer expects."""
         steps = zip(self.shape, self.strides, row_major(self.shape, self.itemsize), strict=True)

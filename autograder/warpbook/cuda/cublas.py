@@ -90,11 +90,11 @@ def gemmStridedBatchedEx(
 def validate(call: Gemm) -> None:
     """Refuse what cuBLAS would refuse, and what it would do out of bounds without a word."""
     shape = call.shape
-    if call.a.dtype != call.b.dtype or call.a.dtype.name not in ("float32", "float16"):
+    if call.a.dtype != call.b.dtype or call.a.dtype not in (np.float32, np.float16):
         raise LaunchError(
             f"gemmEx: a holds {call.a.dtype} and b {call.b.dtype}; both must be float32, or both float16."
         )
-    if call.c.dtype.name not in ("float32", call.a.dtype.name):
+    if call.c.dtype not in (np.float32, call.a.dtype):
         raise LaunchError(f"gemmEx: c holds {call.c.dtype}, and must be float32 or of a's dtype.")
     m, n = shape.c.rows, shape.c.columns
     k = shape.a.rows if shape.transa else shape.a.columns

@@ -30,7 +30,7 @@ _FAULTS |= dict.fromkeys((710, 714, 715, 717, 718, 719), "crash")
 _BAD_LAUNCH = {1, 9, 701}
 _BAD_CAPTURE = range(900, 909)
 _REGISTERS, _MAX_DYNAMIC_SHARED_BYTES = 4, 8  # attributes of a function
-_CUBLAS_TYPES = {"float32": 0, "float16": 2}
+_CUBLAS_TYPES = {np.dtype("float32"): 0, np.dtype("float16"): 2}
 _CUBLAS_COMPUTE = {"fp32": 68, "fp16": 74, "tf32": 77}
 _CUBLAS_DEFAULT_ALGORITHM = -1
 
@@ -152,7 +152,7 @@ class Gpu(Device):
         k = shape.a.rows if shape.transa else shape.a.columns
         alpha, beta = np.array(shape.alpha, np.float32), np.array(shape.beta, np.float32)
         a, b, c = (
-            (_address(array), _CUBLAS_TYPES[array.dtype.name], matrix.leading, matrix.stride)
+            (_address(array), _CUBLAS_TYPES[array.dtype], matrix.leading, matrix.stride)
             for array, matrix in ((call.a, shape.a), (call.b, shape.b), (call.c, shape.c))
         )
         how = _CUBLAS_COMPUTE[shape.compute if call.a.itemsize == 4 else "fp32"], _CUBLAS_DEFAULT_ALGORITHM

@@ -1,5 +1,6 @@
 """A launch, held to the device's limits and to the kernel's signature."""
 
+import functools
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from warpbook.cuda.array import Array, on_device
-from warpbook.cuda.device import current
+from warpbook.cuda.device import Device, current
 from warpbook.cuda.interface import Dim3, Parameter, Signature
 from warpbook.errors import LaunchError
 
@@ -52,21 +53,22 @@ def cast_arguments(signature: Signature, arguments: Any) -> tuple[Argument, ...]
     if len(arguments) != len(parameters):
         listed = ", ".join(parameter.declaration for parameter in parameters)
         raise LaunchError(f"{name}({listed}) takes {len(parameters)} arguments, and was given {len(arguments)}.")
-    cast = []
+    cast: list[Argument] = []
+    device = current()
     for position, (parameter, value) in enumerate(zip(parameters, arguments, strict=True), 1):
         what = f"{name}: argument {position}, `{parameter.declaration}`,"
-        cast.append((_pointer if parameter.pointer else _scalar)(what, parameter, on_device(value)))
+        cast.append(_pointer(what, parameter, value, device) if parameter.pointer else _scalar(what, parameter, value))
     return tuple(cast)
 
 
-def device_array(what: str, value: Any) -> Array:
+def device_array(what: str, value: Any, device: Device | None = None) -> Array:
     value = on_device(value)
     if isinstance(value, np.ndarray):
         cure = f"Copy it to the device with {current().namespace}.asarray()."
         raise LaunchError(f"{what} is a NumPy array, in host memory. {cure}")
     if not isinstance(value, Array):
         raise LaunchError(f"{what} needs an array, and was given {_describe(value)}. Check the order of the arguments.")
-    current().claim(value, what)
+    (device or current()).claim(value, what)
     return value
 
 
@@ -79,24 +81,29 @@ def require_contiguous(what: str, array: Array) -> None:
 
 
 def require_dtype(what: str, array: Array, wanted: str | None) -> None:
-    if wanted is None:
+    if wanted is None or array.dtype == wanted:
         return
     expected = np.dtype(wanted)
     same_bits = {array.dtype.kind, expected.kind} <= set("biu") and array.itemsize == expected.itemsize
-    if array.dtype != expected and not same_bits:
+    if not same_bits:
         raise LaunchError(f"{what} needs {wanted}, and the array holds {array.dtype}. Make it with dtype=np.{wanted}.")
 
 
-def _pointer(what: str, parameter: Parameter, value: Any) -> Array | None:
+def _pointer(what: str, parameter: Parameter, value: Any, device: Device) -> Array | None:
     if value is None:
         return None
-    array = device_array(what, value)
+    array = device_array(what, value, device)
     require_dtype(what, array, parameter.dtype)
     require_contiguous(what, array)
     return array
 
 
 def _scalar(what: str, parameter: Parameter, value: Any) -> np.generic:
+    result: np.generic
+    if type(value) is int and value in _integers(parameter.dtype, parameter.nbytes):  # the usual case, kept quick
+        result = np.dtype(parameter.dtype).type(value)
+        return result
+    value = on_device(value)
     if parameter.dtype is None or np.dtype(parameter.dtype).itemsize != parameter.nbytes:
         if not isinstance(value, np.ndarray | np.generic) or value.nbytes != parameter.nbytes:
             raise LaunchError(f"{what} needs a NumPy value of {parameter.nbytes} bytes, not {_describe(value)}.")
@@ -111,8 +118,16 @@ def _scalar(what: str, parameter: Parameter, value: Any) -> np.generic:
     if dtype.kind in "iu" and not np.iinfo(dtype).min <= int(value) <= np.iinfo(dtype).max:
         raise LaunchError(f"{what} cannot hold {int(value):,}. Declare it with a wider type, such as long long.")
     with np.errstate(over="ignore"):
-        result: np.generic = dtype.type(value)
+        result = dtype.type(value)
     return result
+
+
+@functools.cache
+def _integers(dtype: str | None, nbytes: int) -> range:
+    """Those that a parameter holds, if it is one integer."""
+    if dtype is None or np.dtype(dtype).kind not in "iu" or np.dtype(dtype).itemsize != nbytes:
+        return range(0)
+    return range(np.iinfo(np.dtype(dtype)).min, np.iinfo(np.dtype(dtype)).max + 1)
 
 
 def _dimensions(name: str, which: str, given: Any, limits: Dim3) -> Dim3:

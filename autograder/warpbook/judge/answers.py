@@ -77,12 +77,12 @@ def called(
 ) -> tuple[dict[str, NDArray[Any]], dict[str, Any]]:
     """A function answer's outputs, with their shapes and integers where they are asked for, and its harness's facts."""
     given = {name: None if name in inputs else each for name, each in arguments.items() if not isinstance(each, Output)}
-    fields = {"ask": "call", "arguments": given, "through": through, "folder": str(folder)}
+    outputs = {name: each for name, each in arguments.items() if isinstance(each, Output)}
+    fields = {"ask": "call", "arguments": given, "outputs": len(outputs), "through": through, "folder": str(folder)}
     reply = _ask(answer, Message(fields, dict(inputs)), seconds)
     if changed := [name for name in inputs if reply.fields.get("changed") == name]:
         advice = "Return a new array, and leave the inputs alone."
         raise Failure(f"Your function changed its input {changed[0]}. {advice}", fatal=True)
-    outputs = {name: each for name, each in arguments.items() if isinstance(each, Output)}
     if len(reply.arrays) != len(outputs):
         raise Failure(f"Your function should return {' and '.join(outputs)}, and returned another number of values.")
     results = dict(zip(outputs, reply.arrays.values(), strict=True))
@@ -154,7 +154,8 @@ def _call(value: Any, question: Message) -> Message:
     if through and isinstance(result, harness.Measured):
         result, facts = result.outputs, result.sendable_facts()
     changed = [name for name, array in question.arrays.items() if not np.array_equal(array, copies[name])]
-    results = result if isinstance(result, tuple) else (result,)
+    several = isinstance(result, tuple) or (isinstance(result, list) and question.fields["outputs"] > 1)
+    results = result if several else (result,)
     arrays = {str(position): _host_array(each) for position, each in enumerate(results)}
     return Message({"changed": changed[0] if changed else None, "facts": facts}, arrays)
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from warpbook.bundled import SOLUTIONS
 from warpbook.cuda import driver
-from warpbook.errors import CheckFailed, UsageError
+from warpbook.errors import CheckFailed, UsageError, wrapped
 
 if TYPE_CHECKING:
     from warpbook.judge.judging import Judge
@@ -79,7 +79,7 @@ def has_gpu() -> bool:
     """Whether kernels run on a GPU. If not, it says how to get one."""
     found = bool(driver.cards())
     if not found:
-        print(f"This cell needs a GPU, and kernels here run on the emulator. {HOW_TO_GET_A_GPU}")
+        print(wrapped(f"This cell needs a GPU, and kernels here run on the emulator. {HOW_TO_GET_A_GPU}"))
     return found
 
 

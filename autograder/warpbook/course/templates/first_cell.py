@@ -1,4 +1,4 @@
-# @title Run this cell first. If the notebook is alone in its folder, as on Colab, it fetches what the lab needs.
+# @title On Colab, start here: this cell fetches what the lab needs.
 from types import ModuleType
 
 

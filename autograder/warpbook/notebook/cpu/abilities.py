@@ -10,7 +10,7 @@ from pathlib import Path
 from warpbook.cuda import toolchain
 from warpbook.cuda.cpp import functions
 from warpbook.cuda.interface import Source
-from warpbook.errors import UsageError
+from warpbook.errors import UsageError, wrapped
 from warpbook.notebook.cpu import clocks, running, tools
 from warpbook.notebook.cpu.measuring import MIX
 from warpbook.notebook.cpu.quantities import find
@@ -28,7 +28,7 @@ class Machine:
     def __repr__(self) -> str:
         lines = [f"{self.processor}; {self.system}; {self.compiler}"]
         lines += [f"{name:<12} available: {source}" for name, source in self.available.items()]
-        return "\n".join(lines + [f"{name:<12} unavailable. {why}" for name, why in self.unavailable.items()])
+        return "\n".join(lines + [wrapped(f"{name:<12} unavailable. {why}") for name, why in self.unavailable.items()])
 
 
 def machine() -> Machine:
@@ -53,7 +53,7 @@ def has(*abilities: str) -> bool:
         try:
             _PROBES[name]()
         except Unavailable as reason:
-            print(f"Unavailable: {name}. {reason}")
+            print(wrapped(f"Unavailable: {name}. {reason}"))
             missing += 1
     return not missing
 

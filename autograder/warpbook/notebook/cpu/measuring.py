@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from warpbook.cuda.cpp import CppFunction
-from warpbook.errors import UsageError
+from warpbook.errors import UsageError, wrapped
 from warpbook.notebook.cpu import building, clocks, running
 from warpbook.notebook.cpu.quantities import Findings, find
 
@@ -134,5 +134,5 @@ def _frame(rows: list[tuple[dict[str, Any], Findings]], wanted: list[str]) -> pd
     for name, reason in frame.attrs["unavailable"].items():
         by_reason.setdefault(reason, []).append(name)
     for reason, names in by_reason.items():
-        print(f"Unavailable, and shown as NaN: {', '.join(names)}. {reason}")
+        print(wrapped(f"Unavailable, and shown as NaN: {', '.join(names)}. {reason}"))
     return frame

@@ -1,0 +1,253 @@
+"""The commands that the manual shows, run as they are written, on the real labs."""
+
+import csv
+import json
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import zipfile
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import pytest
+import typer
+from markdown_it import MarkdownIt
+
+from course import classroom, term
+from first_hour import machines, manual
+from first_hour.machines import ROOT
+from service.campus import command, configure
+from warpbook.cli.app import app
+from warpbook.course import samples
+from warpbook.course.layout import find_course
+
+KERNELS, CONVOLUTION, CONTEST = "03-gpu-kernels", "08-convolution", "10-conv-contest"
+pytestmark = pytest.mark.xdist_group("manual")
+
+
+def solved(lab, *only):
+    return samples.solved(
+        classroom.built(ROOT / "solutions" / lab).master, classroom.blank(ROOT / "solutions" / lab), only
+    )
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        return taken.getsockname()[1]
+
+
+@contextmanager
+def running(folder, script):
+    """A shell script, in an activated environment. Gives a function that waits for it to print something."""
+    log = folder / f"{free_port()}.log"
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    variables = os.environ | {"PATH": path, "HOME": str(folder), "WARPBOOK_CACHE": str(folder / "cache")}
+    with log.open("w") as output:
+        shell = subprocess.Popen(
+            ["bash", "-ec", script], cwd=folder, env=variables, stdout=output, stderr=output, start_new_session=True
+        )
+
+    def printed(text):
+        while text not in log.read_text():
+            try:
+                shell.wait(0.1)
+            except subprocess.TimeoutExpired:
+                continue
+            assert text in log.read_text(), log.read_text()
+        return True
+
+    try:
+        yield printed
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(shell.pid, signal.SIGKILL)
+        shell.wait()
+
+
+@pytest.fixture(scope="module")
+def begun(tmp_path_factory):
+    """The course that the instructors' page starts, with three more labs released."""
+    folder = tmp_path_factory.mktemp("begun")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("WARPBOOK_DEVICE", "emulator")
+        command(folder, *manual.commands("instructors", "init")[0])
+        for lab in (KERNELS, CONVOLUTION, CONTEST):
+            command(folder / "my-course", "release", lab)
+    return find_course(folder / "my-course")
+
+
+@pytest.fixture
+def course(begun, tmp_path, monkeypatch):
+    monkeypatch.setenv("WARPBOOK_CONFIG", str(tmp_path / "login"))
+    return classroom.copied(begun, tmp_path / "course")
+
+
+@pytest.fixture
+def labs(course, tmp_path):
+    """A student's, with one kernel written."""
+    folder = shutil.copytree(course.root / "release", tmp_path / "labs")
+    (folder / KERNELS / f"{KERNELS}.ipynb").write_bytes(classroom.as_bytes(solved(KERNELS, "relu", "relu-kernel")))
+    return folder
+
+
+def rows(path):
+    return list(csv.DictReader(path.read_text(encoding="utf-8-sig").splitlines()))
+
+
+def test_running_a_course(course):
+    _, release, grade, lab, grade_again, export = manual.commands("instructors", "init")
+    command(course.root, *release)
+    classroom.submit(course, "sample-a", solved("01-cpu-inference", "relu"), lab="01-cpu-inference")
+    assert "1 graded" in command(course.root, *grade)
+    assert lab == ["lab"]  # which the tests in a browser run
+    assert "1 unchanged" in command(course.root, *grade_again)
+    command(course.root, *export)
+    assert float(rows(course.root / "grades.csv")[0]["check-relu"]) > 0
+
+
+def test_with_canvas(course):
+    (course.root / "gradebook.csv").write_text(term.as_text(term.CANVAS))
+    with zipfile.ZipFile(course.root / "submissions.zip", "w") as download:
+        download.writestr(f"rightsample_101_5_{KERNELS}.ipynb", json.dumps(solved(KERNELS, "relu", "relu-kernel")))
+    for words in manual.commands("course-sites", "roster"):
+        command(course.root, *words)
+    (student,) = (row for row in rows(course.root / "upload.csv") if row["ID"] == "101")
+    assert classroom.rows(course, KERNELS)["sample-right"].score > 0
+    assert [float(score) for column, score in student.items() if KERNELS in column] == [
+        classroom.rows(course, KERNELS)["sample-right"].score
+    ]
+
+
+def test_similarity(course):
+    for student in ("sample-a", "sample-b"):
+        classroom.submit(course, student, solved(CONVOLUTION, "conv2d-kernel"), lab=CONVOLUTION)
+    for words in manual.commands("similarity", "similarity"):
+        assert "sample-b" in command(course.root, *words)
+
+
+def test_grading_and_ranking_the_contest(course):
+    classroom.submit(course, "sample-a", solved(CONTEST, "floor"), lab=CONTEST)
+    for words in manual.commands("clusters", "--jobs"):
+        command(course.root, *words)
+    assert classroom.rows(course, CONTEST)["sample-a"].score > 0
+    standings, final = manual.commands("ranking", "--final")
+    assert "incorrect" in command(course.root, *standings)
+    assert "GPU" in command(course.root, *final, status=1)
+
+
+def test_a_dask_cluster_with_tls(course):
+    classroom.submit(course, "sample-a", solved(CONTEST, "floor"), lab=CONTEST)
+    port = free_port()
+    swaps = {"10.0.0.1": "127.0.0.1", "8786": port, "tcp://": "tls://", "--nworkers 8": "--nworkers 1"}
+    scheduler, worker, grade = (
+        line.split("#")[0] for line in manual.script("clusters", "dask worker", **swaps).splitlines()
+    )
+    private = "--dashboard-address 127.0.0.1:0"
+    script = f"""{manual.script("clusters", "openssl")}
+        {scheduler} --port {port} --protocol tls {private} &
+        {worker} --host 127.0.0.1 {private} &
+        {grade}
+        echo Finished."""
+    with running(course.root, script) as printed:
+        assert printed("Finished.")
+    assert classroom.rows(course, CONTEST)["sample-a"].score > 0
+
+
+def test_the_runner(course, labs):
+    address = f"http://127.0.0.1:{(port := free_port())}"
+    swaps = {"https://gpu.example.edu": address, "~/": f"{labs}/"}
+    roster, issue, serve, login, run, submit, status = manual.commands("runner", "serve", **swaps)
+    (course.root / "class.csv").write_text("login\nsample-a\n")
+    command(course.root, *roster)
+    command(course.root, *issue)
+    with running(course.root, f"warpbook {' '.join(serve)} --port {port} --jobs 1") as printed:
+        assert printed(address)
+        command(labs, *login, typed=f"{rows(labs / 'tokens.csv')[0]['token']}\n")
+        assert "relu passes" in command(labs, *run, status=1)
+        assert "Receipt" in command(labs, *submit)
+        assert KERNELS in command(labs, *status)
+
+
+def test_a_students_commands(course, labs):
+    doctor, check, reset = manual.commands("students", "doctor")
+    assert "The C++ compiler works" in command(labs, *doctor)
+    assert "relu passes" in command(labs, *check, status=1)
+    assert manual.commands("updates", "reset") == [reset] and "relu is reset" in command(labs, *reset)
+
+    command(course.root, "release", KERNELS, "--note", "A fix.")
+    url = machines.committed(course.root / "release")
+    first, *later = manual.commands("updates", "--check", **{"https://git.example.edu/gpu/labs.git": url})
+    assert "A fix." in command(labs, *first)
+    assert all(f"{KERNELS}: up to date" in command(labs, *words) for words in later)
+
+
+def test_moving_work_out_of_the_checkout(tmp_path):
+    shutil.copytree(ROOT / "labs" / KERNELS, tmp_path / "origin" / "labs" / KERNELS)
+    subprocess.run(["git", "clone", "-q", machines.committed(tmp_path / "origin"), tmp_path / "warpbook"], check=True)
+    notebook = Path(KERNELS, f"{KERNELS}.ipynb")
+    (tmp_path / "warpbook/labs" / notebook).write_bytes(classroom.as_bytes(solved(KERNELS, "relu", "relu-kernel")))
+    with running(
+        tmp_path, f"cd warpbook\n{manual.script('updates', 'git restore')}echo Finished."
+    ) as printed:
+        assert printed("Finished.")
+    assert "fmaxf" in (tmp_path / "my-labs" / notebook).read_text()
+
+
+def test_writing_a_lab(course):
+    folder = course.solutions / "20-scale"
+    folder.mkdir()
+    exercises, hidden, *_ = manual.blocks("writing-labs", "python")
+    (lesson,), (wrong,) = manual.blocks("writing-labs", "markdown"), manual.blocks("writing-labs", "toml")
+    for name, text in {
+        "exercises.py": exercises,
+        "hidden.py": hidden,
+        "20-scale.md": lesson,
+        "wrong.toml": wrong,
+    }.items():
+        (folder / name).write_text(text)
+    command(course.root, "release", "20-scale")
+    right, (mistake,) = classroom.right(folder), samples.wrong_answers(folder)
+    for student, notebook in {"sample-right": right, "sample-bug": mistake.applied(right)}.items():
+        classroom.submit(course, student, notebook, lab="20-scale")
+    command(course.root, "grade", "20", "--jobs", 1)
+    scores = {student: row.score for student, row in classroom.rows(course, "20-scale").items()}
+    assert scores == {"sample-right": 10, "sample-bug": 0}
+    assert mistake.says in course.feedback("sample-bug", "20-scale").read_text()
+
+
+def test_the_policy_example(course):
+    configure(course, *manual.blocks("policy", "toml"))
+    assert find_course(course.root).settings.lab(KERNELS).weight == 2
+
+
+def test_the_api_example(capsys):
+    exec(manual.blocks("api", "python")[0], {})
+    assert capsys.readouterr().out == "[0. 2. 4. 6. 8.]\n"
+
+
+def test_the_readmes_targets_exist():
+    targets = re.findall(r"^make (\w+)", manual.script("README", "make demo"), re.MULTILINE)
+    planned = subprocess.run(["make", "--dry-run", *targets], cwd=ROOT, capture_output=True, text=True, check=True)
+    assert all(each in planned.stdout for each in ("warpbook demo", "warpbook lab", "pytest"))
+
+
+def test_every_command_is_listed():
+    listed = (ROOT / "docs/commands.md").read_text()
+    assert [name for name in typer.main.get_command(app).commands if f"`{name}" not in listed] == []
+
+
+@pytest.mark.parametrize("page", manual.PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    parts = (child for token in MarkdownIt().enable("table").parse(page.read_text()) for child in token.children or ())
+    for link in filter(None, (part.attrGet("href") or part.attrGet("src") for part in parts)):
+        if "://" not in link:
+            name, _, anchor = link.partition("#")
+            target = page.parent / name if name else page
+            assert target.exists(), link
+            headings = re.findall(r"^#+ (.+)", target.read_text(), re.MULTILINE) if anchor else [""]
+            assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings], link
+    assert page.name == "README.md" or f"(docs/{page.name})" in manual.PAGES[0].read_text()
