@@ -13,7 +13,7 @@ def demo(
     """Make a course with a sample class, and grade it."""
     from warpbook.cli.scores import show_scores
     from warpbook.course import demo as sample
-    from warpbook.course import export, grading
+    from warpbook.course import grades, grading
     from warpbook.course.database import opened
     from warpbook.course.wheel import write_install
     from warpbook.judge.sandbox import probe
@@ -34,7 +34,7 @@ def demo(
         if error := next((result.error for result in results if result.action == "failed"), None):
             raise MachineError(error)
         with opened(course.gradebook) as database:
-            rows = {row.student: row for row in export.rows(course, database, lab)}
+            rows = {row.student: row for row in grades.rows(course, database, lab)}
         tables.append([rows[student] for student in sample.STUDENTS])
 
     say()

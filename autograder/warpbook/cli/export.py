@@ -34,7 +34,8 @@ def export(
 
     from warpbook.course.database import opened
     from warpbook.course.editions import choose_released, released_labs
-    from warpbook.course.export import as_csv, as_json, rows
+    from warpbook.course.export import as_csv, as_json
+    from warpbook.course.grades import rows
     from warpbook.course.layout import find_course
     from warpbook.course.policy.checking import doubts
     from warpbook.course.policy.marking import save_policy

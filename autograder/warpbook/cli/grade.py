@@ -20,7 +20,7 @@ def grade(
 ) -> None:
     """Grade the submissions of a lab, and write their feedback."""
     from warpbook.cli.scores import show_scores
-    from warpbook.course import export, grading
+    from warpbook.course import grades, grading
     from warpbook.course.database import opened
     from warpbook.course.editions import choose_released, load_edition, released_labs
     from warpbook.course.labfiles import lab_names, source_fingerprint
@@ -52,7 +52,7 @@ def grade(
         results = grading.grade(course, lab, students, grading.Options(jobs, scheduler, force, not no_sandbox), step)
     with opened(course.gradebook) as database:
         members = {member for owner in students for member in course.settings.members(lab, owner)}
-        rows = export.rows(course, database, lab, only=members)
+        rows = grades.rows(course, database, lab, only=members)
     show_scores([rows])
     actions = [result.action for result in results]
     say(f"\n{actions.count('graded')} graded, {actions.count('unchanged')} unchanged.")

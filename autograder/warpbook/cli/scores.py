@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from warpbook.cli.terminal import say, show_table
-from warpbook.course.export import Row
+from warpbook.course.grades import Row
 
 _NUMERIC = ("Score", "Lost as late", "For a GPU", "To mark", "Accuracy", "Images", "Op Time")
 
@@ -14,6 +14,12 @@ def show_scores(labs: Sequence[Sequence[Row]]) -> None:
     show_table(("Lab", "Student", "Team", *_NUMERIC, "Status"), sections, _NUMERIC)
     if used := sorted({row.card for rows in labs for row in rows if row.card}):
         say(f"Op Times are from: {', '.join(used)}.")
+    if any(_unreliable(row) for rows in labs for row in rows):
+        say("A time marked ? is unreliable: something else was using the card. The next `grade` takes it again.")
+
+
+def _unreliable(row: Row) -> bool:
+    return any(not time.reliable for exercise in row.exercises.values() for time in exercise.op_times)
 
 
 def _line(row: Row, lab: str, brief: bool) -> tuple[str, ...]:
@@ -27,6 +33,6 @@ def _line(row: Row, lab: str, brief: bool) -> tuple[str, ...]:
         f"{row.unmarked_points:g}" if row.unmarked_points else "",
         "" if row.accuracy is None else f"{row.accuracy:.4f}",
         "" if row.accuracy_images is None else f"{row.accuracy_images:,}",
-        "" if row.op_time_ms is None else f"{row.op_time_ms:.3f} ms",
+        "" if row.op_time_ms is None else f"{row.op_time_ms:.3f} ms{'?' * _unreliable(row)}",
         "" if brief and row.score is not None else row.status,
     )

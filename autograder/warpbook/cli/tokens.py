@@ -23,10 +23,7 @@ def issue(
     output: Annotated[Path | None, typer.Option(metavar="FILE", help="A new file. Default: standard output.")] = None,
 ) -> None:
     """Write new tokens as CSV, to be sent to their owners. Each replaces that student's last."""
-    import csv
-    import io
-
-    from warpbook.course.export import spreadsheet_cell
+    from warpbook.course.export import csv_text
     from warpbook.service import tokens
 
     storage, roster = _opened(students or [])
@@ -35,15 +32,14 @@ def issue(
         complain("Everyone on the roster has had a token. To replace one, name the student.")
         return
     issued = {student: tokens.new_token() for student in chosen}
-    text = io.StringIO()
     rows = ([student, roster[student].name, roster[student].email, token] for student, token in issued.items())
-    csv.writer(text).writerows(map(spreadsheet_cell, row) for row in [["login", "name", "email", "token"], *rows])
+    text = csv_text([["login", "name", "email", "token"], *rows])
     # First the file, so that no token is replaced by one that nobody has seen.
     if output is None:
-        sys.stdout.buffer.write(text.getvalue().encode())
+        sys.stdout.buffer.write(text.encode())
         sys.stdout.flush()
     else:
-        _write_privately(output, text.getvalue())
+        _write_privately(output, text)
     tokens.save(storage, issued)
     complain(f"Issued {counted(len(issued), 'token')}. Only their hashes are kept, so they cannot be shown again.")
 

@@ -15,7 +15,8 @@ from warpbook.course.gradebook import load_standing, save_grade
 from warpbook.course.layout import Course, write_whole, writing
 from warpbook.course.policy.checking import require_fit
 from warpbook.course.policy.earlier import missed_dates, save_earlier
-from warpbook.course.policy.history import Filing, latest
+from warpbook.course.policy.filing import Filing
+from warpbook.course.policy.history import latest
 from warpbook.course.policy.marking import save_due_date
 from warpbook.course.publishing import publish
 from warpbook.course.records import Edition, Record, Standing

@@ -8,11 +8,10 @@ from dataclasses import dataclass, replace
 from warpbook.course.cells import DEMO, Cell, Notebook, has_tag, role
 from warpbook.course.code import defined_names
 from warpbook.course.matching import Match, checked_exercise, match, same_text
+from warpbook.course.places import AT, BEFORE, Place, all_places
 from warpbook.course.reading import Given
 from warpbook.judge.lab import check_call
 
-Place = tuple[int, int, int]  # the index of a submitted cell; before it, at it or after it; the index in the lab
-_BEFORE, _AT, _AFTER = -1, 0, 1
 _FENCED = re.compile(r"\s*```[^\n]*\n(.*?)\n?```\s*", re.DOTALL)
 
 
@@ -68,7 +67,7 @@ class _Rebuilding:
                 self._settled[slot]["metadata"]["tags"] = [DEMO]  # a stub must not replace the student's version
             return
         edited = [index for index in indices if self._is_edited(self.matches[index])]
-        self._places[slot] = (indices[-1] if kind == "check" else (edited or indices)[0], _AT, slot)
+        self._places[slot] = (indices[-1] if kind == "check" else (edited or indices)[0], AT, slot)
         if kind != "lesson":
             self._note_accidents(cell, indices)
         if kind in ("check", "locked", "task"):
@@ -80,7 +79,7 @@ class _Rebuilding:
         else:
             self._settled[slot] |= _outputs(cell, self.matches[indices[0]].cell)
 
-    def add(self, index: int, kind: str | None = None, demo: bool = False, side: int = _AT) -> None:
+    def add(self, index: int, kind: str | None = None, demo: bool = False, side: int = AT) -> None:
         """Keep a cell of the student's own."""
         given = self.matches[index].cell
         kind = kind or given.kind
@@ -107,7 +106,7 @@ class _Rebuilding:
         for index in edited:
             # An import or a definition typed here still counts. The lab's own version runs after it.
             if not checked_exercise(self.matches[index].cell.source):
-                self.add(index, cell["cell_type"], side=_BEFORE)
+                self.add(index, cell["cell_type"], side=BEFORE)
 
     def _settle_text(self, slot: int, edited: list[int]) -> None:
         cell, versions = self.lab[slot], [self.matches[index].cell for index in edited]
@@ -137,7 +136,7 @@ class _Rebuilding:
         if given.kind != "code" and (fenced := _FENCED.fullmatch(given.source)):
             given = replace(given, source=fenced[1])
         self._settled[slot] = _filled(self._settled[slot], given)
-        self._places[slot] = (live[0], _AT, slot)
+        self._places[slot] = (live[0], AT, slot)
         if role(cell) != "lesson":
             self.answered.add(cell["id"])
         demo = has_tag(cell, DEMO) and not self._holds_an_answer(self.matches[live[0]])
@@ -180,41 +179,6 @@ class _Rebuilding:
     @staticmethod
     def _names(found: Match) -> frozenset[str]:
         return defined_names(found.cell.source)
-
-
-def all_places(lab: list[Cell], found: dict[int, Place], count: int) -> dict[int, Place]:
-    """Where each cell of the lab goes. Cells stay where the student has them, unless a check would suffer."""
-    places = dict(found)
-    # A missing check goes as late as it can, below any cell of the student's that stands in for the answer.
-    below = count
-    for slot in reversed(range(len(lab))):
-        if slot in found:
-            below = found[slot][0]
-        elif role(lab[slot]) == "check":
-            places[slot] = (below, _BEFORE, slot)
-    # Any other missing cell goes as early as it can, so that it replaces nothing that the student defines.
-    above: Place = (-1, _AFTER, 0)
-    needed = above  # the last of the answers and checks so far
-    for slot, cell in enumerate(lab):
-        if slot not in places:
-            places[slot] = _just_after(above, slot)
-        if role(cell) == "check" and places[slot] < needed:
-            places[slot] = _just_after(needed, slot)
-        if role(cell) in ("answer", "check"):
-            needed = max(needed, places[slot])
-        above = places[slot]
-    # Locked code sets up what follows it.
-    first = (count, _AFTER, 0)
-    for slot in reversed(range(len(lab))):
-        if role(lab[slot]) == "locked" and places[slot] > first:
-            places[slot] = (first[0], min(first[1], _BEFORE), slot)
-        if lab[slot]["cell_type"] == "code":
-            first = min(first, places[slot])
-    return places
-
-
-def _just_after(place: Place, slot: int) -> Place:
-    return place[0], _BEFORE if place[1] == _BEFORE else _AFTER, slot
 
 
 def _copy(cell: Cell) -> Cell:

@@ -98,6 +98,13 @@ def history_id(content: str, time: datetime | None) -> str:
     return f"{f'{time:%Y%m%dT%H%M%SZ}' if time else 'undated'}-{digest(content, str(time))[:12]}"
 
 
+def is_safe_name(name: str) -> bool:
+    """Whether a relative name stays inside its folder, on any system."""
+    parts = name.split("/")
+    plain = all(part not in ("", ".", "..") and len(os.fsencode(part)) <= 255 for part in parts)
+    return plain and len(parts) <= 32 and len(name) <= 1024 and "\\" not in name and "\0" not in name
+
+
 def _files(folder: Path) -> Iterator[Path]:
     """Up to one more than the limit, those nearest the top first. Checkpoints and other hidden files are passed by."""
     folders, count = [folder], 0

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from warpbook.client.protocol import Grade, Status, Ticket
-from warpbook.course import export
+from warpbook.course import grades
 from warpbook.course.database import opened
 from warpbook.course.policy import dates
 from warpbook.course.settings import Settings
@@ -94,7 +94,7 @@ def _notes(settings: Settings, task: Task) -> Iterator[str]:
 def _grade(site: Site, student: str, lab: str) -> Grade:
     course = site.course
     with opened(course.gradebook) as database:
-        row = next(iter(export.rows(course, database, lab, only=[student])), None)
+        row = next(iter(grades.rows(course, database, lab, only=[student])), None)
     if row is None or row.status in _NOT_CURRENT:
         missing = row is None or row.status == "missing"
         return Grade(lab=lab, summary="nothing submitted" if missing else "waits to be graded", has_feedback=False)

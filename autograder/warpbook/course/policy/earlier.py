@@ -9,7 +9,8 @@ from warpbook.course.cells import Notebook
 from warpbook.course.database import VERSION, Database, parsed
 from warpbook.course.finding import choose
 from warpbook.course.layout import Course
-from warpbook.course.policy.history import Filing, history
+from warpbook.course.policy.filing import Filing
+from warpbook.course.policy.history import history
 from warpbook.course.policy.rules import Deadline
 from warpbook.course.reading import Unreadable
 from warpbook.course.records import Edition, Record

@@ -4,59 +4,27 @@ import os
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import Literal
 
 import filelock
 from pydantic import ValidationError
 
 from warpbook.course.layout import HISTORY, PRIVATE, Course, writing
-from warpbook.course.policy.rules import TEAM, LabRules, checked_id
-from warpbook.course.submissions import STAMPS, Submission, content_of, history_id, read_folder, read_submission
+from warpbook.course.policy.filing import Filing, Guess
+from warpbook.course.policy.rules import TEAM, checked_id
+from warpbook.course.submissions import (
+    STAMPS,
+    Submission,
+    content_of,
+    history_id,
+    is_safe_name,
+    read_folder,
+    read_submission,
+)
 from warpbook.errors import MachineError, UsageError
-from warpbook.model import Model
 
 _RECEIPT = "filing.json"
-_FIRST = datetime.min.replace(tzinfo=UTC)
-
-
-class Guess(Model):
-    """All that is known of the time of work from a source that gives none."""
-
-    checkpoint: str = ""  # that it was handed in for; empty for the lab's own date
-    late: bool = False
-
-    def time(self, rules: LabRules, latest: datetime) -> datetime:
-        """It follows the date, so that adding or correcting one makes nobody late."""
-        date = rules.date(self.checkpoint)
-        if date is None:
-            return latest
-        return date.astimezone(UTC) + timedelta(seconds=1) if self.late else min(date.astimezone(UTC), latest)
-
-
-class Filing(Model):
-    version: Literal[1] = 1
-    id: str  # follows from the files and the time
-    lab: str
-    student: str  # who handed it in
-    time: datetime | None  # of submission, in UTC; None for a folder that was placed without one
-    guess: Guess | None = None  # if so, `time` serves only to put filings in order
-    content: str  # a fingerprint of the files, without the time
-    filed: datetime
-    follows: datetime | None = None  # for one with no time: the latest time in the history when it was found
-
-    @property
-    def order(self) -> tuple[datetime, datetime]:
-        """A folder with no time comes after all that was there before it, and before anything newer than that."""
-        return self.time or self.follows or _FIRST, self.filed
-
-    def counted_time(self, rules: LabRules) -> datetime | None:
-        return self.guess.time(rules, self.time) if self.guess and self.time else self.time
-
-    def folder(self, course: Course) -> Path:
-        """Where its files are."""
-        return course.root / HISTORY / self.lab / self.student / self.id / self.lab
 
 
 def file_submission(
@@ -104,13 +72,6 @@ def latest(course: Course, lab: str, owner: str) -> Submission:
         if course.settings.lab(lab).dated or kept or not alone or not course.submitted(owner, lab).is_dir():
             _gather(course, lab, owner, scratch)
         return read_submission(course.submitted(owner, lab), owner)
-
-
-def is_safe_name(name: str) -> bool:
-    """Whether a relative name stays inside its folder, on any system."""
-    parts = name.split("/")
-    plain = all(part not in ("", ".", "..") and len(os.fsencode(part)) <= 255 for part in parts)
-    return plain and len(parts) <= 32 and len(name) <= 1024 and "\\" not in name and "\0" not in name
 
 
 def _covers(known: Filing, again: Filing) -> bool:

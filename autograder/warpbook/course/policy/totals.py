@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from warpbook.course.export import Row
+from warpbook.course.grades import Row
 from warpbook.course.policy.rules import CourseRules
 
 

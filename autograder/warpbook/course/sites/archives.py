@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from warpbook.course.policy.history import is_safe_name
+from warpbook.course.submissions import is_safe_name
 from warpbook.errors import UsageError
 
 MAX_ENTRIES = 50_000

@@ -9,7 +9,8 @@ from pathlib import Path
 from warpbook.course.database import opened
 from warpbook.course.layout import Course
 from warpbook.course.policy.dates import moment
-from warpbook.course.policy.history import Guess, file_submission, history
+from warpbook.course.policy.filing import Guess
+from warpbook.course.policy.history import file_submission, history
 from warpbook.course.policy.rules import LabRules
 from warpbook.course.reading import MAX_BYTES
 from warpbook.course.sites.archives import entry_name, opened_zip, read_entry

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
-from warpbook.course.policy.history import is_safe_name
 from warpbook.course.policy.rules import checked_id
 from warpbook.course.sites.archives import MAX_ENTRIES, entry_name, opened_zip, read_entry
 from warpbook.course.sites.matching import Directory
+from warpbook.course.submissions import is_safe_name
 from warpbook.errors import UsageError
 
 _CANVAS = re.compile(r"(?P<name>[^_/]*)(?P<late>_(?i:late))?_(?P<id>\d+)_(?P<attachment>\d+)_(?P<file>[^/]+)")

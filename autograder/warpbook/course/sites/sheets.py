@@ -1,13 +1,12 @@
 """Grades for Canvas and Moodle to import. Their cells take only numbers, so a grade that is not final stays empty."""
 
-import csv
 import html
-import io
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from warpbook.course.export import Row, spreadsheet_cell
+from warpbook.course.export import csv_text
+from warpbook.course.grades import Row
 from warpbook.course.policy.rules import CourseRules
 from warpbook.course.sites.matching import Directory
 from warpbook.course.sites.rosters import is_canvas, people
@@ -177,7 +176,4 @@ def _left_out(grades: Sequence[Row], written: set[str | None]) -> list[str]:
 
 
 def _as_csv(lines: Iterable[Iterable[object]]) -> str:
-    text = io.StringIO()
-    # Moodle's "-" for no date is no formula, and it expects it back.
-    csv.writer(text).writerows([cell if cell == "-" else spreadsheet_cell(cell) for cell in line] for line in lines)
-    return text.getvalue()
+    return csv_text(lines, as_they_are=("-",))  # Moodle's word for no date is no formula, and it expects it back

@@ -9,8 +9,9 @@ from dataclasses import dataclass, field
 from warpbook.course.cells import DEMO, Cell, has_tag, notice_subject, role
 from warpbook.course.code import defined_names, parse_python
 from warpbook.course.matching import match
+from warpbook.course.places import AT, all_places
 from warpbook.course.reading import Given
-from warpbook.course.repair import all_places, repair
+from warpbook.course.repair import repair
 from warpbook.course.updating import notices
 from warpbook.course.updating.lineage import is_answer, moved, news, successors
 from warpbook.course.updating.writing import as_cell, labelled, unlabelled
@@ -65,14 +66,14 @@ class _Merging:
     def cells(self) -> list[Cell]:
         blocks, shifted = self._blocks(), moved(self.successors)
         found = {block.slot: index for index, block in enumerate(blocks) if block.slot is not None}
-        staying = {slot: (index, 0, slot) for slot, index in found.items() if slot not in shifted}
+        staying = {slot: (index, AT, slot) for slot, index in found.items() if slot not in shifted}
         places = all_places(self.new, staying, len(blocks)) | staying
         placed = [(places[slot], self._arriving(slot)) for slot in range(len(self.new)) if slot not in found]
         for index, block in enumerate(blocks):
             if block.slot is not None:
                 placed.append((places[block.slot], block.cells))
             follows = block.slot is not None and block.slot in shifted
-            placed.append((places[block.slot or 0] if follows else (index, 0, len(self.new)), block.trail))
+            placed.append((places[block.slot or 0] if follows else (index, AT, len(self.new)), block.trail))
         return [cell for _, cells in sorted(placed, key=lambda entry: entry[0]) for cell in cells]
 
     def _blocks(self) -> list[_Block]:

@@ -1,7 +1,7 @@
 """Words for what a GPU accepts, and what deserves a warning all the same."""
 
-from warpbook.cuda.emulator.faults import Scene
 from warpbook.cuda.emulator.process import Outcome
+from warpbook.cuda.emulator.scene import Scene
 
 # For each kind of record: what a thread did, and what to try.
 _WARNINGS = {

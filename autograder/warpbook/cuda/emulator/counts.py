@@ -3,9 +3,9 @@
 from collections import Counter, defaultdict
 from typing import Literal
 
-from warpbook.cuda.emulator.faults import Scene
 from warpbook.cuda.emulator.memory import ALIGNMENT
 from warpbook.cuda.emulator.process import Outcome, Record
+from warpbook.cuda.emulator.scene import Scene
 from warpbook.cuda.report import Access, Counts, Layout, Space, Trace
 
 # By the numbers of Op and Tally in include/abi.h.

@@ -10,6 +10,7 @@ import numpy as np
 from warpbook.cuda.emulator import cautions, counts, faults, process
 from warpbook.cuda.emulator.arrays import View, Views
 from warpbook.cuda.emulator.process import Job, Mode, Outcome, Placement, Region
+from warpbook.cuda.emulator.scene import Scene
 from warpbook.cuda.interface import Signature
 from warpbook.cuda.report import Report
 from warpbook.errors import KernelFault
@@ -24,10 +25,10 @@ class Launch:
     signature: Signature
     regions: list[Region]
     arguments: list[View]
-    scene: faults.Scene
+    scene: Scene
     program: Callable[[Mode], Path]
 
-    def scene_of(self, outcome: Outcome) -> faults.Scene:
+    def scene_of(self, outcome: Outcome) -> Scene:
         return replace(self.scene, views=Views(self.arguments, outcome.all("array")))
 
     def run(self, job: Job, placements: list[Placement]) -> Outcome:

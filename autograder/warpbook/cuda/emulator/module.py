@@ -8,11 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from warpbook.cuda import compiler
-from warpbook.cuda.emulator import build, faults
+from warpbook.cuda.emulator import build
 from warpbook.cuda.emulator.arrays import View, Views
 from warpbook.cuda.emulator.launch import Launch, call_function, run_kernel
 from warpbook.cuda.emulator.memory import Bytes, Pointer, allocate
 from warpbook.cuda.emulator.process import Job, Mode, Region
+from warpbook.cuda.emulator.scene import Scene
 from warpbook.cuda.interface import Dim3, Signature, Source
 from warpbook.cuda.listing import list_source
 from warpbook.cuda.report import Checking, Report
@@ -82,7 +83,7 @@ class Module:
             fenced=self._compiled.fenced,
         )
 
-        scene = faults.Scene(
+        scene = Scene(
             name, grid, block, shared_bytes, seconds, self._listing, Views(views, []), self.source.language == "cuda"
         )
         launch = Launch(job, signature, regions, views, scene, self._program)
