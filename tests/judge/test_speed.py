@@ -133,6 +133,18 @@ def test_a_fast_answer_earns_nothing_if_it(check, body, says):
     assert (verdict.status, verdict.credit, check.times) == ("fail", 0, ()) and says in as_text(verdict)
 
 
+def test_an_answer_that_hangs_after_a_few_quick_calls_earns_nothing(check, monkeypatch):
+    monkeypatch.setattr(cores, "slowdown", lambda _: 1.0)
+    verdict = check(f"static int calls = 0; if (++calls == 5) pause(); {RIGHT}", "late=", "seconds=0.5, late=")
+    assert verdict.credit == 0 and "timeout" in verdict.summary
+
+
+def test_one_stall_costs_nothing(check, tmp_path):
+    once = f'if (++calls == 5 && access("{tmp_path}/stalled", F_OK)) fopen("{tmp_path}/stalled", "w"), pause();'
+    verdict = check(f"static int calls = 0; {once} {RIGHT}", "late=", "seconds=0.5, late=")
+    assert verdict.credit == 1 and (tmp_path / "stalled").exists()
+
+
 def test_work_that_is_left_to_a_thread_after_the_return_does_not_count(check):
     verdict = check(
         "static float* out; static const float *in, *weight; out = y, in = x, weight = w; pthread_t late;"

@@ -119,6 +119,7 @@ class Race:
             with lane.answer.running(exercise.threads):
                 for inputs in lane.inputs:
                     if not (run := lane.answer.run(inputs, exercise.late or list(inputs), exercise.seconds)):
+                        del runs[1:]  # a round with a call that never returns counts for nothing
                         break
                     runs.append(run)
                     if sum(each.seconds for each in runs[1:]) > _ROUND_SECONDS:
