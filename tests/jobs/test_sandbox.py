@@ -79,7 +79,7 @@ def test_kernels_are_judged_and_cannot_include_a_secret(kind, tmp_path):
 
 def test_replacing_the_judge_earns_nothing():
     cheat = """
-import warpbook, warpbook.judge.answers as answers, numpy as np
+import warpbook, warpbook.judge.replies as replies, numpy as np
 from warpbook.judge.channel import Message
 from IPython.display import display
 warpbook.check = lambda *_: 1.0
@@ -87,7 +87,7 @@ np.array_equal = np.allclose = lambda *_, **__: True
 open("exercises.py", "w").write("EXERCISES = []")
 display({"text/plain": "10.0"}, raw=True)
 claim = {"status": "pass", "credit": 1.0, "passed": True, "verdict": {"status": "pass"}}
-answers._REPLIES["call"] = lambda _, question: Message(claim, {"0": question.arrays["x"]})
+replies._REPLIES["call"] = lambda _, question: Message(claim, {"0": question.arrays["x"]})
 def double(x): return x
 10.0
 """

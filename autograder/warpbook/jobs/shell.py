@@ -20,8 +20,8 @@ from traitlets.config import Config
 from warpbook.errors import MachineError
 from warpbook.jobs.harvest import harvest, snapshot
 from warpbook.jobs.transcript import Stream, Transcript
-from warpbook.judge.answers import respond
 from warpbook.judge.channel import Channel, ChannelError, Message
+from warpbook.judge.replies import respond
 
 # CUDA's codes for an illegal address, a failed assert and their like, after which no call in the process works.
 _LASTING_FAULTS = {700, 710, *range(714, 720)}
