@@ -5,11 +5,12 @@ import sys
 from types import SimpleNamespace
 from typing import Any
 
+from solved_cells import run_cell
+
 from warpbook.bundled import SOLUTIONS
 from warpbook.course.cells import DEMO, has_tag
 from warpbook.course.master import read_master
 from warpbook.judge.lab import check_call
-from warpbook.notebook.magics import piece_cell
 
 LAB = SOLUTIONS / "11-implicit-gemm"
 
@@ -20,11 +21,6 @@ def library() -> SimpleNamespace:
     sys.path.insert(0, str(LAB))
     variables: dict[str, Any] = {}
     for cell in read_master(LAB).cells:
-        if cell.cell_type != "code" or has_tag(cell, DEMO) or check_call(cell.source):
-            continue
-        if cell.source.startswith("%%piece"):
-            line, _, code = cell.source.removeprefix("%%piece").partition("\n")
-            variables |= piece_cell(line, code)
-        else:
-            exec(compile(cell.source, f"{LAB.name}: {cell.id}", "exec"), variables)
+        if cell.cell_type == "code" and not has_tag(cell, DEMO) and not check_call(cell.source):
+            run_cell(LAB.name, cell, variables)
     return SimpleNamespace(**variables)

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from solved_cells import run_cell
+
 from warpbook.bundled import SOLUTIONS
 from warpbook.course.cells import DEMO, has_tag
 from warpbook.course.master import read_master
 from warpbook.cuda.device import current
 from warpbook.judge.exercises import KernelExercise
 from warpbook.judge.lab import Lab, check_call, load_lab
-from warpbook.notebook.magics import cuda_cell
 
 CONTEST, ENTRY = "10-conv-contest", "conv2d_fast"
 LABS = ("08-convolution", "09-conv-optimizations", CONTEST)
@@ -47,16 +48,13 @@ def _of_lab(folder: Path) -> Iterator[Reference]:
     for cell in read_master(folder).cells:
         if cell.cell_type != "code" or has_tag(cell, DEMO) or cell.source.startswith("%%cpp"):
             continue
-        if cell.source.startswith("%%cuda"):
-            line, _, code = cell.source.removeprefix("%%cuda").partition("\n")
-            variables |= cuda_cell(line, code)
-        elif call := check_call(cell.source):
+        if call := check_call(cell.source):
             exercise = lab.exercise(call[0])
             if type(exercise) is KernelExercise and _is_convolution(exercise):
                 strict = getattr(exercise.tolerance, "precision", "fp32") == "fp32"
                 yield Reference(f"{folder.name[:2]} {exercise.name}", lab, exercise.name, variables[call[1][0]], strict)
         else:
-            exec(compile(cell.source, f"{folder.name}: {cell.id}", "exec"), variables)
+            run_cell(folder.name, cell, variables)
 
 
 def _is_convolution(exercise: KernelExercise) -> bool:

@@ -8,13 +8,13 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+from solved_cells import run_cell
 
 from warpbook import cuda
 from warpbook.bundled import SOLUTIONS
 from warpbook.course.master import read_master
 from warpbook.judge import harness
 from warpbook.nets import mlp
-from warpbook.notebook.magics import cuda_cell, piece_cell
 
 NUMPY, PEER = "NumPy (01)", "PyTorch, eager"
 PROFILING, FUSION = "05-profiling", "07-fusion"
@@ -59,15 +59,10 @@ class Batch:
 def solved(lab: str) -> SimpleNamespace:
     if lab == FUSION:
         sys.path.append(str(SOLUTIONS / lab))  # its notebook imports the files beside it
-    cells = {cell.id: cell.source for cell in read_master(SOLUTIONS / lab).cells}
+    cells = {cell.id: cell for cell in read_master(SOLUTIONS / lab).cells}
     variables: dict[str, Any] = {}
     for name in ("setup", *CELLS[lab].split()):
-        first, _, code = cells[name].partition("\n")
-        magic, _, line = first.partition(" ")
-        if run_magic := {"%%cuda": cuda_cell, "%%piece": piece_cell}.get(magic):
-            variables |= run_magic(line, code)
-        else:
-            exec(compile(cells[name], f"{lab}: {name}", "exec"), variables)
+        run_cell(lab, cells[name], variables)
     return SimpleNamespace(**variables)
 
 

@@ -20,6 +20,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from solved_cells import run_cell
 
 from warpbook import cuda
 from warpbook.bundled import SOLUTIONS
@@ -33,7 +34,6 @@ from warpbook.judge.judging import Judge
 from warpbook.judge.lab import Lab, load_lab
 from warpbook.judge.tolerance import wrong_elements
 from warpbook.judge.trials import expectation
-from warpbook.notebook.magics import cpp_cell, cuda_cell
 
 LAB = SOLUTIONS / "12-mobilenet"
 INPUTS = ("x", "dw", "db", "pw", "pb")
@@ -48,10 +48,7 @@ def reference(*cells: str) -> dict[str, Any]:
     variables: dict[str, Any] = {}
     for cell in read_master(LAB).cells:
         if cell.id in cells:
-            if magic := re.match(r"%%(cuda|cpp)(.*)\n", cell.source):
-                variables |= (cuda_cell if magic[1] == "cuda" else cpp_cell)(magic[2], cell.source[magic.end() :])
-            else:
-                exec(compile(cell.source, cell.id, "exec"), variables)
+            run_cell(LAB.name, cell, variables)
     return variables
 
 
