@@ -118,8 +118,8 @@ def _scalar(what: str, parameter: Parameter, value: Any) -> np.generic:
     if dtype.kind in "iu" and not np.iinfo(dtype).min <= int(value) <= np.iinfo(dtype).max:
         raise LaunchError(f"{what} cannot hold {int(value):,}. Declare it with a wider type, such as long long.")
     with np.errstate(over="ignore"):
-        result = dtype.type(value)
-    return result
+        converted: np.generic = dtype.type(value)
+    return converted
 
 
 @functools.cache
