@@ -17,7 +17,7 @@ from warpbook.cuda.driver import Card
 from warpbook.cuda.interface import EMULATED
 from warpbook.jobs.job import Cell, Limits
 from warpbook.jobs.session import Session
-from warpbook.judge.sandbox import probe
+from warpbook.judge.sandbox import probe, redirects
 from warpbook.judge.sandbox.launching import Sandbox
 from warpbook.service.dispatch import Dispatcher
 from warpbook.service.visit import children_reach
@@ -132,7 +132,9 @@ def test_under_landlock_a_child_may_name_its_threads_as_cuda_must(monkeypatch):
         with Sandbox("landlock", Limits(), at_home=True) as sandbox, closing(Session(sandbox, Limits(), card)) as run:
             return run.run(Cell(id="1", source=NAMES_A_THREAD))[0]["text"]
 
-    assert "Permission denied" in printed(None)
+    with monkeypatch.context() as patch:
+        patch.setattr(redirects, "preloaded", lambda gpu: {})
+        assert "Permission denied" in printed(None)
     absent = Card("GPU-none", EMULATED)
     assert printed(absent).split() == ["named", "kept"]
     assert not children_reach(absent, "landlock")
