@@ -1,6 +1,7 @@
 """Errors whose message is meant for the user: what happened, where, and what to try."""
 
 import os
+import re
 import textwrap
 import traceback
 from typing import Literal
@@ -57,9 +58,11 @@ class CheckFailed(Error):
 
 
 def wrapped(message: str) -> str:
-    """JupyterLab would break a long line anywhere, even inside a number. Indented lines quote code, and stay whole."""
+    """JupyterLab would break a long line anywhere, even inside a number. Indented lines and `commands` stay whole."""
+    tied = re.sub(r"`[^`\n]*`", lambda command: command[0].replace(" ", "\0"), message)
     wrapper = textwrap.TextWrapper(96, break_long_words=False, break_on_hyphens=False)
-    return "\n".join(line if line.startswith(" ") else wrapper.fill(line) for line in message.split("\n"))
+    lines = (line if line.startswith(" ") else wrapper.fill(line) for line in tied.split("\n"))
+    return "\n".join(lines).replace("\0", " ")
 
 
 def own_lines(error: BaseException) -> list[str]:

@@ -6,6 +6,7 @@ import pytest
 from course import classroom
 from course.term import march, settle
 from warpbook.cli import main
+from warpbook.cli.scores import show_scores
 from warpbook.course import grading
 from warpbook.course.creation import create_course
 from warpbook.course.database import opened, transaction
@@ -122,6 +123,12 @@ def test_the_board_compares_one_model_of_card(timed):
     }
     page = as_page(shown)
     assert "sample-" not in page and "Card &lt;b&gt;" in page and lines["fast"].name in page
+
+
+def test_the_table_of_scores_marks_an_unreliable_time(timed, capsys):
+    show_scores([list(classroom.rows(timed, LAB).values())])
+    printed = capsys.readouterr().out
+    assert "9.000 ms?" in printed and printed.count("ms?") == 1 and "unreliable" in printed
 
 
 def test_the_card_can_be_pinned(timed):

@@ -42,6 +42,15 @@ def test_releasing_the_same_lab_again_is_no_new_release(course):
     assert files_under(course.root / "release") == before
 
 
+def test_an_edit_made_under_source_is_backed_up(course):
+    classroom.edit_source(course, "points: 4", "points: 5")
+    assert release(course, LAB).backup is None
+    path = course.root / "source" / LAB / NOTEBOOK
+    path.write_text(edited := path.read_text().replace("A plain lab", "My own title"))
+    assert release(course, LAB).backup.read_text() == edited != path.read_text()
+    assert release(course, LAB).backup is None
+
+
 def test_a_faulty_lab_leaves_the_last_release(course):
     before = state(course)
     classroom.edit_source(course, "# END SOLUTION", "")

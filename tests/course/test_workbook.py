@@ -3,7 +3,7 @@ import shutil
 import nbformat
 import pytest
 
-from course.classroom import LAB, NOTEBOOK, SOLUTIONS, TINY, blank, built, cell, files_under
+from course.classroom import LAB, NOTEBOOK, SOLUTIONS, TINY, blank, cell, files_under
 from warpbook.course import workbook
 from warpbook.course.labfiles import choose_lab
 from warpbook.errors import UsageError

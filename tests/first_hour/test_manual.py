@@ -190,9 +190,7 @@ def test_moving_work_out_of_the_checkout(tmp_path):
     subprocess.run(["git", "clone", "-q", machines.committed(tmp_path / "origin"), tmp_path / "warpbook"], check=True)
     notebook = Path(KERNELS, f"{KERNELS}.ipynb")
     (tmp_path / "warpbook/labs" / notebook).write_bytes(classroom.as_bytes(solved(KERNELS, "relu", "relu-kernel")))
-    with running(
-        tmp_path, f"cd warpbook\n{manual.script('updates', 'git restore')}echo Finished."
-    ) as printed:
+    with running(tmp_path, f"cd warpbook\n{manual.script('updates', 'git restore')}echo Finished.") as printed:
         assert printed("Finished.")
     assert "fmaxf" in (tmp_path / "my-labs" / notebook).read_text()
 

@@ -174,7 +174,8 @@ def test_a_missing_tool_is_named_with_its_install_command(cell, monkeypatch, cap
     table = cpu.measure(cell.scale, scaling(), quantities=["seconds", *cpu.MIX])
     assert table[list(cpu.MIX)].isna().all(axis=None) and table["seconds"].notna().all()
     assert list(table.attrs["unavailable"]) == list(cpu.MIX)
-    (said,) = capsys.readouterr().out.splitlines()
+    said = capsys.readouterr().out
+    assert said.count("Unavailable") == 1
     assert "instructions, loads, stores, branches" in said and "apt install valgrind" in said
 
 
@@ -183,6 +184,8 @@ def test_the_machine_accounts_for_every_ability():
     assert sorted([*found.available, *found.unavailable]) == sorted(
         ["gprof", "assembly", "mix", "cycles", "mhz", "joules", "clock sweep"]
     )
-    assert all(reason in repr(found) and reason.endswith(".") for reason in found.unavailable.values())
+    assert all(
+        reason in repr(found).replace("\n", " ") and reason.endswith(".") for reason in found.unavailable.values()
+    )
     with pytest.raises(UsageError, match="'gprof'"):
         cpu.has("perf")

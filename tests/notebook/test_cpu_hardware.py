@@ -71,7 +71,7 @@ def test_what_a_machine_lacks_is_nan_with_a_reason(cell, capsys):
     assert list(table.dropna(axis=1)) == ["flags", "seconds"] and len(table.columns) == 5
     reasons, said = table.attrs["unavailable"], capsys.readouterr().out
     assert "counter" in reasons["cycles"] and "cpufreq" in reasons["mhz"] and "RAPL" in reasons["joules"]
-    assert all(reason in said for reason in reasons.values())
+    assert all(reason in said.replace("\n", " ") for reason in reasons.values())
 
 
 def test_counters_are_read_around_the_call(cell, monkeypatch):

@@ -25,6 +25,9 @@ def release(
     say(f"Release {number} of {lab} is in {folder}." if released.is_new else f"{folder} is as in release {number}.")
     for change in released.changes:
         say(f"  {change}.")
+    if released.backup:
+        say(f"source/{lab} was edited, and is now built anew. What it held is in {near(released.backup)}.")
+        say(f"To change the lab, edit solutions/{lab}.")
     say(f"Students install warpbook from {near(wheel)}. Give them the folder {near(wheel.parent)}.")
     if released.is_new and course.submitters(lab):
         say(f"To grade the submissions by this release: warpbook grade {lab}")

@@ -47,7 +47,7 @@ def run_notebook(path: Path, in_place: bool = False, lab: str = "", resume: str 
     for line in files.deliver(path.parent, written):
         say(line)
     if in_place:
-        backup = files.keep(path, notebooks.with_outputs(notebooks.load(path), result))
+        backup = files.keep(path.resolve(), notebooks.with_outputs(notebooks.load(path), result))
         say(f"The outputs are in {path}. If it is open in JupyterLab, choose File > Reload Notebook from Disk.")
         say(f"It was copied to {backup} first." if backup else "They are the same as before.")
     return not has_failed(result)

@@ -8,11 +8,11 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from warpbook.course.cells import points
+from warpbook.course.cells import digest, points
 from warpbook.course.database import opened, transaction
 from warpbook.course.editions import load_edition, released_labs, save_edition
 from warpbook.course.labfiles import source_fingerprint
-from warpbook.course.layout import PRIVATE, Course, writing
+from warpbook.course.layout import PRIVATE, Course, write_whole, writing
 from warpbook.course.records import MANIFEST, Edition, Manifest
 from warpbook.course.workbook import Workbook, build, notebook_bytes
 
@@ -23,6 +23,7 @@ class Released:
     folder: Path
     is_new: bool  # False if it is the same as the last release
     changes: tuple[str, ...]  # to the points, since the last release
+    backup: Path | None = None  # of the notebook under source/, if someone had edited it there
 
 
 def release(course: Course, lab: str, note: str = "") -> Released:
@@ -46,13 +47,25 @@ def release(course: Course, lab: str, note: str = "") -> Released:
         files = workbook.student_files | {MANIFEST: _manifest(edition, workbook)}
         scratch = course.root / PRIVATE / f"releasing-{lab}"
         with writing(target), _scratch(scratch):
+            backup = _keep_edits(course, lab, notebook_bytes(workbook.master))
             _fill(scratch / "source", files | {f"{lab}.ipynb": notebook_bytes(workbook.master)})
             _fill(scratch / "release", files | {f"{lab}.ipynb": notebook_bytes(workbook.blank)})
             with ExitStack() as swaps, transaction(database):  # a failed commit swaps the folders back
                 save_edition(database, edition)
                 swaps.enter_context(_swapped(scratch / "source", source))
                 swaps.enter_context(_swapped(scratch / "release", target))
-    return Released(edition, target, is_new, tuple(_changes(last, edition)) if last else ())
+    return Released(edition, target, is_new, tuple(_changes(last, edition)) if last else (), backup)
+
+
+def _keep_edits(course: Course, lab: str, master: bytes) -> Path | None:
+    """nbgrader's users are used to editing source/, which a release writes anew."""
+    path, built = course.root / "source" / lab / f"{lab}.ipynb", course.root / PRIVATE / "built" / lab
+    backup = None
+    if path.is_file() and (found := path.read_bytes()) != master and not (built / digest(found)).exists():
+        backup = course.root / ".backups" / f"{lab}-{digest(found)[:8]}.ipynb"
+        write_whole(backup, found)
+    write_whole(built / digest(master), b"")
+    return backup
 
 
 def _manifest(edition: Edition, workbook: Workbook) -> bytes:

@@ -3,18 +3,14 @@
 import ctypes
 import functools
 
+from warpbook.notebook.cpu.gprof import short_name
+
 
 @functools.cache
 def kernel_name(symbol: str) -> str:
     """Demangled, and without its result or parameters. Template arguments stay, since they tell kernels apart."""
     name = _demangled(symbol) if symbol.startswith("_Z") else symbol
-    if name.endswith(")"):
-        depth = 0
-        for position in reversed(range(len(name))):
-            depth += {")": 1, "(": -1}.get(name[position], 0)
-            if not depth:
-                return name[:position].removeprefix("void ")
-    return name
+    return short_name(name).removeprefix("void ") if name.endswith(")") else name
 
 
 def _demangled(symbol: str) -> str:

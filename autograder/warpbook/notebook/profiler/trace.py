@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,6 +10,7 @@ import pandas as pd
 from pydantic import ValidationError
 
 from warpbook.errors import UsageError
+from warpbook.files import replace_whole
 from warpbook.notebook.profiler import tables
 from warpbook.notebook.profiler.events import VERSION, Copy, Events, Kernel
 from warpbook.notebook.profiler.perfetto import trace_events
@@ -105,14 +105,8 @@ class Trace:
 
 
 def _write(path: Path, text: str) -> None:
-    """Whole or not at all."""
-    partial = path.parent / f".{path.name}.{os.getpid()}"
     try:
-        try:
-            partial.write_text(f"{text}\n", encoding="utf-8")
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+        replace_whole(path, f"{text}\n".encode())
     except OSError as error:
         raise UsageError(
             f"Cannot write {path}: {error.strerror}. Name a file in a folder that you can write to."
