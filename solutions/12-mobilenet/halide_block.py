@@ -38,6 +38,10 @@ class Block:
     y: Any
     inputs: list[Any]
 
+    @property
+    def pw(self) -> Any:
+        return self.inputs[3]
+
 
 Schedule = Callable[[Block], object]
 

@@ -1,5 +1,7 @@
 """Lab 12's other ways to an answer, and its oracle against an independent one."""
 
+import dataclasses
+import importlib
 from pathlib import Path
 
 import mobilenet
@@ -64,6 +66,24 @@ def test_a_schedule_that_halide_refuses_gets_its_message():
     pytest.importorskip("halide")
     result = verdict("fast_block", lambda b: b.middle.vectorize(b.m, 8))
     assert result.credit == 0 and "could not find" in result.summary.lower()
+
+
+@pytest.mark.parametrize("lanes", [4, 8, 16])
+@pytest.mark.parametrize("height, width, channels, outputs", [(14, 14, 32, 64), (14, 14, 128, 128)])
+def test_the_reference_schedule_is_right_for_every_width_of_vector(
+    monkeypatch, lanes, height, width, channels, outputs
+):
+    hl = pytest.importorskip("halide")
+    monkeypatch.syspath_prepend(mobilenet.LAB)
+    block = importlib.import_module("halide_block").algorithm(height, width, channels, outputs)
+    mobilenet.reference("schedule")["schedule"](dataclasses.replace(block, lanes=lanes))
+    inputs = importlib.import_module("mobilenet_peers").random_inputs(height, width, channels, outputs)
+    y = np.full((height, width, outputs), np.nan, np.float32)
+    y, *inputs = map(mobilenet.aligned, (y, *inputs))
+    block.y.compile_to_callable(block.inputs)(*map(hl.Buffer, (*inputs, y)))
+    x, dw, db, pw, pb = (array.astype(np.float64) for array in inputs)
+    middle = np.maximum(layers.depthwise(x[None], dw)[0] + db, 0)
+    np.testing.assert_allclose(y, np.maximum(middle @ pw + pb, 0), atol=1e-4)
 
 
 @pytest.mark.skipif(not EXHAUSTIVE, reason="the default schedule is slow; set WARPBOOK_TEST_EXHAUSTIVE=1")
