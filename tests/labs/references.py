@@ -8,8 +8,10 @@ import os
 import shutil
 from pathlib import Path
 
+import pytest
 from IPython.core.interactiveshell import InteractiveShell
 
+from warpbook import opencl
 from warpbook.course import workbook
 from warpbook.course.assessment import job_for
 from warpbook.judge import Case, Hidden, Input, KernelExercise, Output
@@ -52,6 +54,17 @@ def judged_here(lab):
         and not each.needs_gpu
         and all(map(importlib.util.find_spec, getattr(each, "libraries", ())))
     ]
+
+
+def need_opencl():
+    if reason := opencl.unavailable():
+        pytest.skip(reason)
+
+
+def need_drivers(lab):
+    """Skips a test that judges the whole lab where a driver is missing, since pip installs none."""
+    if any("pyopencl" in getattr(each, "libraries", ()) for each in loaded(lab).exercises.values()):
+        need_opencl()
 
 
 def enter(lab, folder, monkeypatch):

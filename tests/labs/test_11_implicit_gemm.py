@@ -13,7 +13,7 @@ from IPython.core.interactiveshell import InteractiveShell
 
 import warpbook
 from labs import references
-from warpbook import cuda, opencl
+from warpbook import cuda
 from warpbook.judge import Case, Input, Output
 from warpbook.judge.display import as_text
 from warpbook.judge.judging import Judge
@@ -86,11 +86,6 @@ def is_right(got, trial):
     return not wrong_elements(got, expected, bound).any()
 
 
-def need_opencl():
-    if reason := opencl.unavailable():
-        pytest.skip(reason)
-
-
 @pytest.mark.parametrize("seed", range(25))
 def test_the_oracles_are_the_lessons_formula(seed):
     random = generator("oracles", seed)
@@ -118,7 +113,7 @@ def test_the_oracles_are_the_lessons_formula(seed):
 def test_the_tiled_core_is_right_on_random_layers_and_tilings(notebook, name, backend, device):
     """The plain core's turn is in test_references_shapes.py."""
     if backend == "opencl":
-        need_opencl()
+        references.need_opencl()
     for draw in range((3 if device == "gpu" else 1) * (10 if references.EXHAUSTIVE else 1)):
         random = generator("tiled", name, backend, draw)
         trial = trial_of(name, random_layer(random), random, splits=int(random.integers(1, 9)))
@@ -134,7 +129,7 @@ def test_the_tiled_core_is_right_on_random_layers_and_tilings(notebook, name, ba
 @pytest.mark.parametrize("name", ALGORITHMS)
 def test_only_the_algorithms_called_deterministic_repeat_bit_for_bit(notebook, name, backend):
     if backend == "opencl":
-        need_opencl()
+        references.need_opencl()
     sizes = exercise("forward_tuned").timed[1].sizes | {"batch": 8}
     trial = trial_of(name, sizes, generator("bits"), splits=16)
     core = notebook.fast(64, 64, 8, 8, 8, 4)

@@ -11,6 +11,7 @@ import pytest
 from IPython.core.interactiveshell import InteractiveShell
 from nbclient import NotebookClient
 
+from labs.references import need_drivers
 from warpbook.course import samples, workbook
 from warpbook.course.assessment import job_for
 from warpbook.course.cells import role
@@ -40,12 +41,14 @@ def solved(lab):
 
 
 def graded(lab, notebook):
+    need_drivers(lab)
     job = job_for(notebook, lab, built(lab).grading_files, SEED, sandbox=bool(probe().kind))
     return {verdict.exercise: verdict for verdict in run_job(job).verdicts.values()}
 
 
 def executed(lab, notebook, folder):
     """Run in a real kernel, beside the files that a student has."""
+    need_drivers(lab)
     here = shutil.copytree(ROOT / "labs" / lab, folder / lab)
     notebook = nbformat.from_dict(copy.deepcopy(notebook))
     NotebookClient(notebook, allow_errors=True, resources={"metadata": {"path": here}}).execute()
@@ -97,6 +100,7 @@ def test_a_solved_notebook_runs_whole(lab, device, tmp_path):
 @every_lab
 def test_wrong_answers_fail(lab, tmp_path, monkeypatch):
     """The cells run in this process, which saves starting one for each answer."""
+    need_drivers(lab)
     folder = ROOT / "solutions" / lab
     loaded, wrong_answers = load_lab(folder), samples.wrong_answers(folder)
     judged = {name for name, each in loaded.exercises.items() if not each.needs_gpu and not isinstance(each, BestOf)}

@@ -5,7 +5,7 @@ WARPBOOK_TEST_EXHAUSTIVE=1 draws ten times as many.
 
 import pytest
 
-from labs.references import EXHAUSTIVE, LABS, answers, enter, judged_here, with_random_cases
+from labs.references import EXHAUSTIVE, LABS, answers, enter, judged_here, need_drivers, with_random_cases
 from warpbook.cuda.driver import cards
 from warpbook.judge.display import as_text
 from warpbook.judge.judging import Judge
@@ -16,6 +16,7 @@ COMPILES_EACH_SHAPE = {"11-implicit-gemm"}  # so it gets fewer
 
 @pytest.mark.parametrize("lab", LABS)
 def test_references_are_right_on_random_shapes(lab, device, tmp_path, monkeypatch):
+    need_drivers(lab)
     names = {exercise.name for exercise in judged_here(lab)}
     if not names:
         pytest.skip("its exercises need a GPU, or a library that is not installed")
