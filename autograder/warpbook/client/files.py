@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from warpbook.files import replace_whole
+from warpbook.files import permissions, replace_whole
 
 BACKUPS = ".backups"  # hidden, so that grading does not take a copy for a rival notebook
 _WRITTEN = f"{BACKUPS}/written.json"
@@ -35,7 +35,7 @@ def keep(path: Path, data: bytes, folder: Path | None = None) -> Path | None:
             return None
         places = (folder / BACKUPS / str(number) / path.relative_to(folder) for number in itertools.count(1))
         backup = next(place for place in places if not place.exists())
-        _write(backup, before)
+        _write(backup, before, permissions(path))
     _write(path, data)
     return backup
 
@@ -80,6 +80,6 @@ def _digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
-def _write(path: Path, data: bytes) -> None:
+def _write(path: Path, data: bytes, mode: int | None = None) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    replace_whole(path, data)
+    replace_whole(path, data, mode)
