@@ -107,6 +107,12 @@ def named(course):
     return shown, {who.get(line.name, line.name): line for line in (*shown.lines, *shown.unranked)}
 
 
+def test_a_withdrawn_entry_leaves_the_board(timed):
+    shutil.rmtree(timed.submitted("sample-fast", LAB))
+    lines = named(timed)[1]
+    assert "fast" not in lines and (lines["tied"].place, lines["slow"].place) == (1, 3)
+
+
 def test_the_board_compares_one_model_of_card(timed):
     shown, lines = named(timed)
     assert (shown.card, shown.final, shown.floor) == ("Card <b>", False, 0.5)

@@ -22,6 +22,7 @@ from warpbook.errors import MachineError
 from warpbook.judge.verdict import OpTime, Verdict
 from warpbook.service import dispatch, intake, queue
 from warpbook.service.dispatch import Dispatcher
+from warpbook.service.public import Public
 
 ONE = grading.Options(jobs=1)
 
@@ -151,3 +152,8 @@ def test_the_ranking_tells_of_hidden_cases_only_once_they_are_published(course, 
     configure(course, '[runner]\nresults = ["90"]\npage = false')
     assert own_place() == "1" and "incorrect" in laptop("ranking", "90")
     assert httpx.get(address, trust_env=False).status_code == 404
+
+    configure(course, "")
+    shutil.rmtree(course.root / "history" / "90-tiny" / "sample-b")
+    shutil.rmtree(course.submitted("sample-b", "90-tiny"))
+    assert [line.times for line in Public(site).board("90-tiny").lines if line.place] == [(0.5,)]

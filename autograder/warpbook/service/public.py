@@ -66,7 +66,8 @@ class Public:
         query = "SELECT student, timed.content FROM timed JOIN ticket ON id = ticket WHERE lab = ? ORDER BY received"
         settings = self._site.course.settings
         latest = {settings.owner(lab, student): content for student, content in self._site.storage.rows(query, lab)}
-        return {owner: Record.model_validate_json(content) for owner, content in latest.items()}
+        submitters = self._site.course.submitters(lab)
+        return {owner: Record.model_validate_json(latest[owner]) for owner in submitters if owner in latest}
 
     def _page(self) -> str:
         site, seed = self._site, self._site.course.seed()

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from warpbook.course.database import Database
-from warpbook.course.gradebook import load_standing, students
+from warpbook.course.gradebook import load_standing
 from warpbook.course.layout import Course
 from warpbook.course.policy.earlier import missed_dates
 from warpbook.course.ranking.pseudonyms import CELL
@@ -20,7 +20,8 @@ class Entered:
 def entered(course: Course, database: Database, edition: Edition, check: str) -> dict[str, Entered]:
     """By owner, so a team counts once. A late submission is ranked only if no correct one was on time."""
     found = {}
-    for owner in (student.id for student in students(database) if course.settings.members(edition.lab, student.id)):
+    submitters = course.submitters(edition.lab)  # the gradebook also has those who withdrew
+    for owner in (name for name in submitters if course.settings.members(edition.lab, name)):
         standing = load_standing(database, edition.lab, owner)
         if standing is None or standing.record is None:
             continue
