@@ -29,7 +29,7 @@ def _library() -> tuple[ctypes.CDLL, Any, Any]:
     return ctypes.CDLL(cublas.__file__), cupy.cuda.device.get_cublas_handle, cublas.CUBLASError
 
 
-def gemm(call: Gemm, stream: int) -> str | None:
+def queue_gemm(call: Gemm, stream: int) -> str | None:
     """Queue a valid call, and return cuBLAS's status if it refuses. ctypes passes a plain integer as a C `int`."""
     library, get_handle, error = _library()
     try:

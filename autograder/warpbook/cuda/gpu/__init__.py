@@ -17,8 +17,9 @@ from numpy.typing import NDArray
 
 from warpbook.compiler import nvrtc
 from warpbook.compiler.interface import Properties, Source
-from warpbook.cuda import dlpack, gpu_cublas, tensors
+from warpbook.cuda import dlpack, tensors
 from warpbook.cuda.devices import Device, Queue
+from warpbook.cuda.gpu.gemm import queue_gemm
 from warpbook.cuda.layout import Layout, bfloat16
 from warpbook.errors import Error, FaultKind, KernelFault, LaunchError, MachineError
 
@@ -255,7 +256,7 @@ class Gpu(Device):
 
     def gemm(self, call: Gemm) -> None:
         try:
-            refusal = gpu_cublas.gemm(call, self.stream())
+            refusal = queue_gemm(call, self.stream())
         except _DRIVER_ERRORS as error:
             raise _meaning(error) from None
         if refusal:
