@@ -74,7 +74,7 @@ def prepare(small: bool, only: str) -> list[Prepared]:
             plan = case.plan(properties)
             for source in plan.modules:
                 nvrtc.build(source, properties.compute_capability)
-        except Error as error:
+        except Exception as error:
             print(f"FAILED {case.name}: {error}", flush=True)
             return None
         blanks = {at: each for at, each in enumerate(case.arguments) if isinstance(each, Blank)}
@@ -128,7 +128,7 @@ def time_all(cases: list[Prepared], files: dict[bool, Path]) -> bool:
                     run()
                 timing = repeat(lambda _, run=run: watch.milliseconds(run), REPEATS)
             result = f"{timing.median:.5f}", f"{timing.spread:.5f}", "" if timing.reliable else "the card was in use"
-        except Error as error:
+        except Exception as error:  # the other cases can still be timed
             add_row(files[case.held_out], (case.family, case.version, "", "", str(error)))
             print(f"FAILED {case.family}: {case.version}: {error}", flush=True)
             if isinstance(error, KernelFault):
