@@ -2,7 +2,7 @@
 
     python benchmarks/estimate_accuracy.py [--cards H200 H100] [--only TEXT] [--each] [--plot FILE] [--times FOLDER]
 
-`estimate_times.py` records the times; those of the reference convolutions are their Op Times in docs/performance.md.
+`estimate_times.py` records the times.
 Held-out cases are estimated only if their file is in the folder.
 """
 
@@ -12,11 +12,12 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from estimate_corpus import Case, corpus
+from estimate_corpus import Case, corpus, digest
 from estimate_corpus.labs import SWEEP
 from estimate_scores import NEAR, TIMES, Result, pairs, pick, recorded_cards, recorded_times, score
 
 import warpbook
+from warpbook.compiler.cards import find_card
 from warpbook.errors import Error, MachineError
 
 ByCard = Mapping[str, Sequence[Result]]
@@ -24,11 +25,13 @@ _PARTS = {True: "held out", False: "training"}
 
 
 def estimate_all(cases: Iterable[Case], card: str, folder: Path = TIMES) -> Iterator[Result]:
-    """Estimate each case that has a recorded time."""
+    """Estimate each case that has a recorded time. One whose code has changed since then has none."""
     aside = recorded_times(card, True, folder)
     times = recorded_times(card, False, folder) | aside
-    for case in (each for each in cases if each.name in times):
-        known = case.family, case.version, case.name in aside, times[case.name]
+    for case in cases:
+        if (key := (case.name, digest(case.plan(find_card(card).properties)))) not in times:
+            continue
+        known = case.family, case.version, key in aside, times[key]
         try:
             found = warpbook.estimate(case.launch, *case.given(), card=card)
         except MachineError:

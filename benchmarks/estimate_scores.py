@@ -50,14 +50,14 @@ def recorded_cards(folder: Path = TIMES) -> list[str]:
     return sorted((path.stem.removeprefix("training_") for path in folder.glob("training_*.csv")), reverse=True)
 
 
-def recorded_times(card: str, held_out: bool, folder: Path = TIMES) -> dict[str, float]:
-    """The milliseconds of each case that was timed without a problem, by its name."""
+def recorded_times(card: str, held_out: bool, folder: Path = TIMES) -> dict[tuple[str, str], float]:
+    """The milliseconds of each case that was timed without a problem, by its name and the digest of its plan."""
     path = folder / f"{'held_out' if held_out else 'training'}_{card}.csv"
     if not path.exists():
         return {}
     with path.open(newline="") as file:
         rows = [row for row in csv.DictReader(file) if not row["problem"]]
-    return {f"{row['family']}: {row['version']}": float(row["milliseconds"]) for row in rows}
+    return {(f"{row['family']}: {row['version']}", row["digest"]): float(row["milliseconds"]) for row in rows}
 
 
 def pairs(results: Iterable[Result]) -> list[tuple[Result, Result]]:

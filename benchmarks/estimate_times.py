@@ -4,7 +4,7 @@
     python benchmarks/estimate_times.py --emulate [--only TEXT]
 
 It writes training_CARD.csv and held_out_CARD.csv in FOLDER, a row at a time, and prints no held-out time. A second run
-times only the cases that have no row.
+times only the cases that have no row, or whose code has changed since.
 `--emulate` needs no GPU: it runs each case at a small size, with the emulator's checks.
 """
 
@@ -30,7 +30,7 @@ from warpbook.errors import Error, KernelFault
 from warpbook.process import locks
 from warpbook.tools.calibration.calibrating import require_card, short_name
 
-COLUMNS = ("family", "version", "milliseconds", "spread", "problem")
+COLUMNS = ("family", "version", "digest", "milliseconds", "spread", "problem")
 REPEATS, _FEW_STEPS = 3, 16
 
 
@@ -40,6 +40,7 @@ class Prepared:
 
     family: str
     version: str
+    digest: str
     held_out: bool
     plan: Plan
     blanks: dict[int, Blank]
@@ -64,7 +65,7 @@ def _normal(blank: Blank) -> cuda.Array:
 
 
 def prepare(small: bool, only: str) -> list[Prepared]:
-    from estimate_corpus import corpus, held_out
+    from estimate_corpus import corpus, digest, held_out
 
     cases, properties = sorted(corpus(small), key=lambda case: case.published), cuda.properties()
     aside = held_out(cases)
@@ -78,7 +79,7 @@ def prepare(small: bool, only: str) -> list[Prepared]:
             print(f"FAILED {case.name}: {error}", flush=True)
             return None
         blanks = {at: each for at, each in enumerate(case.arguments) if isinstance(each, Blank)}
-        return Prepared(case.family, case.version, case.name in aside, plan, blanks, case.arrays())
+        return Prepared(case.family, case.version, digest(plan), case.name in aside, plan, blanks, case.arrays())
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:  # the compilers are other processes
         return [each for each in pool.map(one, (case for case in cases if only in case.name)) if each]
@@ -114,9 +115,9 @@ def time_all(cases: list[Prepared], files: dict[bool, Path]) -> bool:
     from warpbook.cuda.gpu import translated
     from warpbook.cuda.stopwatch import Stopwatch
 
-    done = {(row["family"], row["version"]) for path in files.values() for row in read_rows(path)}
+    done = {(row["family"], row["version"], row["digest"]) for path in files.values() for row in read_rows(path)}
     watch = Stopwatch()
-    for case in (each for each in cases if (each.family, each.version) not in done):
+    for case in (each for each in cases if (each.family, each.version, each.digest) not in done):
         try:
             with translated():
                 if cupy.get_default_memory_pool().total_bytes() > cuda.properties().memory_bytes // 2:
@@ -129,12 +130,12 @@ def time_all(cases: list[Prepared], files: dict[bool, Path]) -> bool:
                 timing = repeat(lambda _, run=run: watch.milliseconds(run), REPEATS)
             result = f"{timing.median:.5f}", f"{timing.spread:.5f}", "" if timing.reliable else "the card was in use"
         except Exception as error:  # the other cases can still be timed
-            add_row(files[case.held_out], (case.family, case.version, "", "", str(error)))
+            add_row(files[case.held_out], (case.family, case.version, case.digest, "", "", str(error)))
             print(f"FAILED {case.family}: {case.version}: {error}", flush=True)
             if isinstance(error, KernelFault):
                 return False
             continue
-        add_row(files[case.held_out], (case.family, case.version, *result))
+        add_row(files[case.held_out], (case.family, case.version, case.digest, *result))
         print(
             f"{case.family}: {case.version}:", "held out" if case.held_out else f"{result[0]} ms", result[2], flush=True
         )

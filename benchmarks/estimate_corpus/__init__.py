@@ -4,9 +4,9 @@ A case allocates nothing, so the same definition is timed on a GPU and estimated
 """
 
 from estimate_corpus import computing, labs, moving
-from estimate_corpus.cases import Case, held_out
+from estimate_corpus.cases import Case, digest, held_out
 
-__all__ = ["Case", "corpus", "held_out"]
+__all__ = ["Case", "corpus", "digest", "held_out"]
 
 
 def corpus(small: bool = False) -> list[Case]:

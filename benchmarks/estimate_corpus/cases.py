@@ -70,6 +70,13 @@ def held_out(cases: Iterable[Case]) -> set[str]:
     return chosen
 
 
+def digest(plan: Plan) -> str:
+    """Tell one timed plan from another by its steps and its code, apart from comments and spacing."""
+    texts = (text for source in plan.modules for text in (source.code, *source.options, *dict(source.headers).values()))
+    code = re.sub(r"(?s)//[^\n]*|/\*.*?\*/|\s", "", "\n".join(texts))
+    return hashlib.sha256((code + plan.model_dump_json(include={"arguments", "steps"})).encode()).hexdigest()[:10]
+
+
 def floats(*shape: int) -> Blank:
     return Blank(shape, "float32")
 

@@ -1,4 +1,4 @@
-"""The labs' own kernels: lab 04's, the reference convolutions, and every setting of lab 09's sweep."""
+"""The labs' own kernels: lab 04's, the convolutions of labs 08 and 09, and every setting of lab 09's sweep."""
 
 import functools
 import itertools
@@ -17,6 +17,7 @@ from warpbook.judge.lab import check_call
 from warpbook.labformat.cells import DEMO, has_tag
 
 SWEEP = "sweep, layer"
+_LABS = ("08-convolution", "09-conv-optimizations")  # the contest's reference changes too often to keep a time
 _SWEPT = "09 conv_layers"
 _STRIPS, _GROUPS = (2, 10, 17, 34), (2, 4)  # the lesson's choices
 _DEFAULTS = {1: (10, 4), 2: (17, 4)}  # by layer
@@ -55,7 +56,7 @@ def memory_lab(size: Size) -> Iterator[Case]:
 
 
 def convolutions(size: Size) -> Iterator[Case]:
-    found = [each for each in references() if "older cards" not in each.name]  # that path is the sweep's kernel
+    found = list(references(_LABS))
     for layer, given in enumerate(both_layers(size(10_000, 1)), start=1):
         arguments = tuple(floats(*array.shape) for array in given.values())
         for each in found:

@@ -53,15 +53,15 @@ def test_a_third_is_held_out_and_none_whose_time_was_published(cases):
 def test_the_recorded_times_follow_the_rule(card, cases):
     aside = held_out(cases)
     published, training = {case.name for case in cases if case.published}, {case.name for case in cases} - aside
-    assert published <= recorded_times(card, held_out=False).keys() <= training
-    assert recorded_times(card, held_out=True).keys() <= aside
+    assert published <= {name for name, _ in recorded_times(card, held_out=False)} <= training
+    assert {name for name, _ in recorded_times(card, held_out=True)} <= aside
 
 
 @needs_nvrtc
 def test_estimates_of_the_reference_convolutions_are_near_their_op_times(cases):
     """These times were known while the estimate was written, so this guards it and does not validate it."""
     found = score(list(estimate_all((case for case in cases if case.published), "H200")), held_out=False)
-    assert found.cases == 30
+    assert found.cases == 28
     assert found.median_error <= 0.15
     assert found.near >= 0.9 * found.cases
     assert found.pairs_in_order >= 0.95 * found.pairs > 0
