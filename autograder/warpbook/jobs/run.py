@@ -1,14 +1,15 @@
 """One job from start to end: the cells in a sandbox, the judge at each check."""
 
 import tempfile
-from collections.abc import Callable
-from contextlib import closing, nullcontext
+from collections.abc import Callable, Mapping
+from contextlib import closing
 from pathlib import Path, PurePosixPath
 
 from warpbook.cuda.driver import Card, cards
 from warpbook.errors import MachineError
 from warpbook.jobs import machine_checks, warm_caches
 from warpbook.jobs.job import Cell, Job, Outcome, Output
+from warpbook.jobs.kernels_first import EarlyVerdict, judge_kernels
 from warpbook.jobs.notebook import outputs
 from warpbook.jobs.notebook.outputs import notice
 from warpbook.jobs.notebook.session import NotebookAnswer, Session
@@ -87,27 +88,38 @@ def _retry_if_machine_failed(job: Job, lab: Lab, card: Card | None, new_sandbox:
 def _judge(job: Job, lab: Lab, card: Card | None, sandbox: Sandbox) -> tuple[Outcome, bool]:
     """Run the cells and checks. Returns the outcome, and whether the notebook raised MachineError."""
     own_card = card if lab.notebook_needs_gpu else None
-    verdicts: dict[str, Verdict] = {}
-    shown: dict[str, list[Output]] = {}
-    tainted: list[Cell] = []
     with (
-        holding(own_card) if own_card else nullcontext(),
         Judge(lab, seed=job.seed, launcher=sandbox, card=card) as judge,
         closing(Session(sandbox, job.limits, own_card)) as session,
     ):
-        for cell in job.cells:
-            if cell.check:
-                exercise, names = cell.check
-                verdicts[cell.id] = judge.verdict(exercise, [NotebookAnswer(session, name) for name in names])
-                continue
-            shown[cell.id] = session.run(cell)
-            if verdicts and job.seed is not None and cell in session.completed[-1:]:
-                tainted.append(cell)
-            elif verdicts and job.seed is not None:
-                shown[cell.id] = shown[cell.id][-1:]  # only the notice of why it was left out
-        session.close()
-        shown |= _untainted(session, tainted, shown)
-    return Outcome(verdicts=verdicts, outputs=shown, notes=tuple(session.notes)), session.blames_machine
+        if not own_card:
+            return _run_cells(job, judge, session, {}), session.blames_machine
+        early = judge_kernels(job.cells, judge, Session(sandbox, job.limits, None))
+        session.start()
+        with holding(own_card), closing(session):
+            return _run_cells(job, judge, session, early), session.blames_machine
+
+
+def _run_cells(job: Job, judge: Judge, session: Session, early: Mapping[str, EarlyVerdict]) -> Outcome:
+    verdicts: dict[str, Verdict] = {}
+    shown: dict[str, list[Output]] = {}
+    tainted: list[Cell] = []
+    for cell in job.cells:
+        if cell.check:
+            exercise, answers = cell.check[0], [NotebookAnswer(session, name) for name in cell.check[1]]
+            if cell.id in early and early[cell.id].stands(answers):
+                verdicts[cell.id] = judge.verdicts[exercise] = early[cell.id].verdict
+            else:
+                verdicts[cell.id] = judge.verdict(exercise, answers)
+            continue
+        shown[cell.id] = session.run(cell)
+        if verdicts and job.seed is not None and cell in session.completed[-1:]:
+            tainted.append(cell)
+        elif verdicts and job.seed is not None:
+            shown[cell.id] = shown[cell.id][-1:]  # only the notice of why it was left out
+    session.close()
+    shown |= _untainted(session, tainted, shown)
+    return Outcome(verdicts=verdicts, outputs=shown, notes=tuple(session.notes))
 
 
 def _untainted(session: Session, tainted: list[Cell], shown: dict[str, list[Output]]) -> dict[str, list[Output]]:

@@ -1,7 +1,7 @@
 """A submission's cells in a sandboxed process. When one ends it, a new process runs the earlier cells again."""
 
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 
 from warpbook.cuda.driver import Card
@@ -66,6 +66,11 @@ class Session:
         self.completed: list[Cell] = []  # the cells that ran to their end, or to an exception
         self.notes: list[str] = []
         self.blames_machine = False  # something raised MachineError, as a student's code can too
+
+    def start(self) -> None:
+        """Start the process ahead of the first cell. Until then it runs nothing of the student's, and uses no card."""
+        with suppress(_ShellEnded):  # the first cell reports it
+            self._ready()
 
     def run(self, cell: Cell) -> list[Output]:
         try:
