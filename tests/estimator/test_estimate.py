@@ -14,8 +14,8 @@ from warpbook.compiler.cards import built_in, find_card
 from warpbook.cuda.cublas import gemmEx
 from warpbook.cuda.recorder import record
 from warpbook.errors import UsageError
-from warpbook.estimator import sass
 from warpbook.estimator.display import duration
+from warpbook.estimator.walking import sass
 
 pytestmark = pytest.mark.skipif(bool(estimator.unavailable()), reason=estimator.unavailable() or "")
 CODE = Path(__file__).with_name("kernels.cu").read_text()
@@ -214,7 +214,7 @@ def test_copies_and_cublas_are_timed():
 
 
 def test_a_loop_that_never_ends_is_left_and_named(monkeypatch):
-    monkeypatch.setattr("warpbook.estimator.walk._MOST_WORK", 50_000)
+    monkeypatch.setattr("warpbook.estimator.walking.walk._MOST_WORK", 50_000)
     found = estimate("endless", 1, 32, placeholder(32, np.uint32), 8)
     assert "had not ended" in found.assumptions[0] and found.range[1] == math.inf and "or more" in found.summary
 

@@ -10,11 +10,11 @@ import warpbook
 from warpbook import cuda, estimator
 from warpbook.compiler.cards import find_card
 from warpbook.cuda.recorder import Blank, record
-from warpbook.estimator import sass
-from warpbook.estimator.contents import FIRST_BUFFER, SHARED, Buffer
-from warpbook.estimator.requests import SLOT_SHIFT
-from warpbook.estimator.sampling import sample_of
-from warpbook.estimator.walk import walk
+from warpbook.estimator.walking import sass
+from warpbook.estimator.walking.contents import FIRST_BUFFER, SHARED, Buffer
+from warpbook.estimator.walking.requests import SLOT_SHIFT
+from warpbook.estimator.walking.sampling import sample_of
+from warpbook.estimator.walking.walk import walk
 
 pytestmark = pytest.mark.skipif(bool(estimator.unavailable()), reason=estimator.unavailable() or "")
 INDICES = cuda.RawModule(code=Path(__file__).with_name("indices.cu").read_text())

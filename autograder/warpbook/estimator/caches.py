@@ -11,11 +11,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from warpbook.compiler.cards import Card
-from warpbook.estimator.contents import CONSTANT, REGION_SHIFT
-from warpbook.estimator.memory import Accesses
-from warpbook.estimator.registers import Value
-from warpbook.estimator.requests import SECTOR, SLOT_SHIFT
-from warpbook.estimator.sampling import Sample
+from warpbook.estimator.walking.contents import CONSTANT, REGION_SHIFT
+from warpbook.estimator.walking.memory import Accesses
+from warpbook.estimator.walking.registers import Value
+from warpbook.estimator.walking.requests import SECTOR, SLOT_SHIFT
+from warpbook.estimator.walking.sampling import Sample
 
 # Traffic is counted in sectors, in 128-byte lines and in 1 KB pages of DRAM. These are their sizes, in sectors.
 GRAINS = np.array([1, 4, 32])

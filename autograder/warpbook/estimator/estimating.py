@@ -14,16 +14,17 @@ from warpbook.compiler.interface import Source
 from warpbook.compiler.listing import Listing, list_source
 from warpbook.cuda import plan
 from warpbook.errors import LaunchError, MachineError, UsageError
-from warpbook.estimator import library, sass, wording
-from warpbook.estimator.contents import FIRST_BUFFER, Buffer
+from warpbook.estimator import library, wording
 from warpbook.estimator.display import duration
 from warpbook.estimator.kernels import Launch, Timed
 from warpbook.estimator.library import HostCopy
-from warpbook.estimator.memory import VARIABLE
-from warpbook.estimator.requests import SECTOR
 from warpbook.estimator.result import Cause, Estimate, Part
 from warpbook.estimator.units import Busy, Unit
-from warpbook.estimator.walk import walk
+from warpbook.estimator.walking import sass
+from warpbook.estimator.walking.contents import FIRST_BUFFER, Buffer
+from warpbook.estimator.walking.memory import VARIABLE
+from warpbook.estimator.walking.requests import SECTOR
+from warpbook.estimator.walking.walk import walk
 
 Step = plan.LaunchStep | plan.UploadStep | plan.CopyStep | plan.SymbolStep | plan.GemmStep | HostCopy
 
@@ -260,7 +261,8 @@ class _Run:
         """Give the share of a range that earlier steps left in L2."""
         since, share = 0.0, 0.0
         for (other, begin, end), size in reversed(self._recent.items()):
-            since += size
+            if (since := since + size) > library.most_in_l2(self._card):
+                break
             if other == buffer and min(high, end) > max(low, begin):
                 share += (min(high, end) - max(low, begin)) / (high - low) * library.stays_in_l2(since, self._card)
         return min(share, 1)
@@ -316,10 +318,7 @@ class _Run:
 
 def _shape_of(step: plan.LaunchStep) -> tuple[object, ...]:
     """Describe a launch without which arrays it is given, or which part of them."""
-    arguments = (
-        (each.shape, each.offset % SECTOR) if isinstance(each, plan.View) else each and each.data
-        for each in step.arguments
-    )
+    arguments = (each.offset % SECTOR if isinstance(each, plan.View) else each and each.data for each in step.arguments)
     return (step.module, step.name, step.block, step.shared_bytes, step.grid, *arguments)
 
 

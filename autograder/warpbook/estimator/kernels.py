@@ -11,14 +11,14 @@ from warpbook.compiler.architectures import Occupancy
 from warpbook.compiler.cards import Card
 from warpbook.estimator import caches, latency, units
 from warpbook.estimator.caches import Stream
-from warpbook.estimator.contents import CONSTANT, LOCAL, SHARED
-from warpbook.estimator.flow import Block
-from warpbook.estimator.memory import Accesses
-from warpbook.estimator.registers import WARP, Value
-from warpbook.estimator.requests import LINE, SECTOR
-from warpbook.estimator.sass import Instruction
 from warpbook.estimator.units import ARITHMETIC, Busy, Unit
-from warpbook.estimator.walk import Walked
+from warpbook.estimator.walking.contents import CONSTANT, LOCAL, SHARED
+from warpbook.estimator.walking.flow import Block
+from warpbook.estimator.walking.memory import Accesses
+from warpbook.estimator.walking.registers import WARP, Value
+from warpbook.estimator.walking.requests import LINE, SECTOR
+from warpbook.estimator.walking.sass import Instruction
+from warpbook.estimator.walking.walk import Walked
 
 # Units overlap, but not perfectly. Times combine as a norm of this order: two that are equally busy take 26% longer.
 OVERLAP = 3

@@ -12,11 +12,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from warpbook.compiler.cards import Card
-from warpbook.estimator.flow import Block
-from warpbook.estimator.registers import Value
-from warpbook.estimator.sass import Instruction
 from warpbook.estimator.units import pipe_of
-from warpbook.estimator.walk import Walked
+from warpbook.estimator.walking.flow import Block
+from warpbook.estimator.walking.registers import Value
+from warpbook.estimator.walking.sass import Instruction
+from warpbook.estimator.walking.walk import Walked
 
 SCHEDULERS = 4
 _GROUPS = 8  # of asynchronous copies, that are remembered

@@ -13,8 +13,8 @@ from warpbook.cuda import plan
 from warpbook.cuda.layout import row_major
 from warpbook.estimator.caches import survives
 from warpbook.estimator.kernels import Timed, combined
-from warpbook.estimator.requests import SECTOR
 from warpbook.estimator.units import Busy, Unit
+from warpbook.estimator.walking.requests import SECTOR
 
 # The tiles of the output that cuBLAS chooses among. A smaller one loads more for each multiply-add.
 _TILES = ((256, 128), (128, 128), (128, 64), (64, 64), (128, 32), (64, 32), (32, 32))
@@ -50,6 +50,10 @@ def extent(view: plan.View) -> tuple[int, int]:
 def stays_in_l2(since: float, card: Card) -> float:
     """Give the share of some data that is still in L2 once `since` bytes, its own included, have been used."""
     return float(survives(since, card.l2_bytes / 2))
+
+
+def most_in_l2(card: Card) -> float:
+    return 0.75 * card.l2_bytes
 
 
 def host_copy(step: HostCopy, card: Card) -> Timed:

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from warpbook.compiler.cards import Card
-from warpbook.estimator.registers import WARP
-from warpbook.estimator.sass import Instruction
+from warpbook.estimator.walking.registers import WARP
+from warpbook.estimator.walking.sass import Instruction
 
 Unit = Literal[
     "instruction issue",

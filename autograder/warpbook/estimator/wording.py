@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable
 from warpbook import dtypes
 from warpbook.compiler.cards import Card
 from warpbook.compiler.listing import Listing
-from warpbook.estimator.contents import CONSTANT, SMALL, Buffer
 from warpbook.estimator.kernels import Launch
 from warpbook.estimator.units import Unit
-from warpbook.estimator.walk import UNKNOWN_INSTRUCTION, Assumption
+from warpbook.estimator.walking.contents import CONSTANT, SMALL, Buffer
+from warpbook.estimator.walking.walk import UNKNOWN_INSTRUCTION, Assumption
 
 TOO_FEW_BLOCKS = "too few blocks"
 

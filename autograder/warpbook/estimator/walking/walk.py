@@ -12,9 +12,9 @@ from typing import Literal
 import numpy as np
 
 from warpbook.cuda import plan
-from warpbook.estimator import contents, loops
-from warpbook.estimator.contents import FIRST_BUFFER, FIRST_VARIABLE, LOCAL, REGION_SHIFT, SHARED, Buffer
-from warpbook.estimator.flow import (
+from warpbook.estimator.walking import contents, loops
+from warpbook.estimator.walking.contents import FIRST_BUFFER, FIRST_VARIABLE, LOCAL, REGION_SHIFT, SHARED, Buffer
+from warpbook.estimator.walking.flow import (
     Block,
     Flow,
     Loop,
@@ -24,10 +24,10 @@ from warpbook.estimator.flow import (
     operation_of,
     value_reads,
 )
-from warpbook.estimator.memory import Accesses, Memory
-from warpbook.estimator.registers import FALSE, FIXED, WARP, Registers, Value
-from warpbook.estimator.sampling import Sample, sample_of
-from warpbook.estimator.sass import Instruction, Kernel
+from warpbook.estimator.walking.memory import Accesses, Memory
+from warpbook.estimator.walking.registers import FALSE, FIXED, WARP, Registers, Value
+from warpbook.estimator.walking.sampling import Sample, sample_of
+from warpbook.estimator.walking.sass import Instruction, Kernel
 
 # Work is counted in units of about a microsecond, and never read from a clock: an estimate is the same on every run.
 _LOOP_WORK = 200_000  # that an outermost loop may take before turns are jumped over

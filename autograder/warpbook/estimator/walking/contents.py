@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from warpbook import dtypes
-from warpbook.estimator.registers import Value, words
+from warpbook.estimator.walking.registers import Value, words
 
 # An address is a region's number, shifted, plus an offset. Buffer 0 of a plan is region FIRST_BUFFER.
 REGION_SHIFT = 44

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from warpbook.estimator.sass import Operand, following
+from warpbook.estimator.walking.sass import Operand, following
 
 WARP = 32
 Value = NDArray[Any]

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from warpbook.estimator.flow import Loop
-from warpbook.estimator.registers import FIXED, ZERO, Registers, Value, joined, words
-from warpbook.estimator.sass import Instruction
+from warpbook.estimator.walking.flow import Loop
+from warpbook.estimator.walking.registers import FIXED, ZERO, Registers, Value, joined, words
+from warpbook.estimator.walking.sass import Instruction
 
 ENDLESS = 1 << 40
 Test = tuple[Instruction, ...]  # one comparison, or those of the low and the high words of 64 bits

@@ -5,8 +5,8 @@ from typing import Literal
 
 import numpy as np
 
-from warpbook.estimator.registers import WARP, Value
-from warpbook.estimator.sampling import Sample
+from warpbook.estimator.walking.registers import WARP, Value
+from warpbook.estimator.walking.sampling import Sample
 
 SECTOR, LINE = 32, 128
 SLOT_SHIFT = 56  # a traced sector's number has its block's place in the sample above this bit

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from warpbook.compiler.interface import Dim3
-from warpbook.estimator.registers import WARP, Value
+from warpbook.estimator.walking.registers import WARP, Value
 
 _LANES, _FEWEST_BLOCKS, _MOST_BLOCKS = 3072, 6, 48
 

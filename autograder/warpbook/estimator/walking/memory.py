@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from warpbook.estimator import contents, requests
-from warpbook.estimator.contents import CONSTANT, LOCAL, MARGIN, REGION_SHIFT, SHARED, Buffer
-from warpbook.estimator.flow import ATOMICS, SPACES, STORES, Flow, stored
-from warpbook.estimator.operations import narrowed
-from warpbook.estimator.registers import TRUE, WARP, ZERO, Registers, Value
-from warpbook.estimator.requests import FIELDS, LINE, SECTOR, Kind, Pattern
-from warpbook.estimator.sampling import Sample
-from warpbook.estimator.sass import Instruction
+from warpbook.estimator.walking import contents, requests
+from warpbook.estimator.walking.contents import CONSTANT, LOCAL, MARGIN, REGION_SHIFT, SHARED, Buffer
+from warpbook.estimator.walking.flow import ATOMICS, SPACES, STORES, Flow, stored
+from warpbook.estimator.walking.operations import narrowed
+from warpbook.estimator.walking.registers import TRUE, WARP, ZERO, Registers, Value
+from warpbook.estimator.walking.requests import FIELDS, LINE, SECTOR, Kind, Pattern
+from warpbook.estimator.walking.sampling import Sample
+from warpbook.estimator.walking.sass import Instruction
 
 VARIABLE = Buffer("a __device__ variable", 1 << 28, np.dtype(np.float32))
 _MOST_LOCAL_WORDS = 1024

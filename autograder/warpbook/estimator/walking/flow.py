@@ -7,9 +7,9 @@ from typing import Literal
 
 import numpy as np
 
-from warpbook.estimator.operations import OPERATIONS, Operation
-from warpbook.estimator.registers import FIXED, Reads
-from warpbook.estimator.sass import Instruction, Kernel, Operand, following
+from warpbook.estimator.walking.operations import OPERATIONS, Operation
+from warpbook.estimator.walking.registers import FIXED, Reads
+from warpbook.estimator.walking.sass import Instruction, Kernel, Operand, following
 
 Space = Literal["global", "shared", "local", "generic"]
 SPACES: dict[str, Space] = {
