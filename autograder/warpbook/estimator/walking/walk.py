@@ -315,17 +315,18 @@ class _Walker:
             self._steps += 150
             pace = self._paces[loop] = loops.pace_of(loop, recent, active)
             most, affordable = int(pace.left.max()), int(max(0, budget - spent) / cost)
+            soon = affordable + (4 if affordable or self._depth > 1 else 2)  # turns, which cost no more than a jump
             patient = not pace.regular and spent < _PATIENCE * budget
             if loop in self._jumped and most > max(4, self._jumped[loop] / 2):
                 # Every turn has been counted, but the jump did not move the counter: it must be in memory.
                 return self._abandon(loop, None)
-            if affordable + 4 < most < (loops.ENDLESS if pace.regular else 1 << 31) and not patient:
+            if soon < most < (loops.ENDLESS if pace.regular else 1 << 31) and not patient:
                 if not pace.regular:
                     self.assumptions[Assumption("to its bound", line)] = None
                 self._jump(loop, pace, affordable)
                 self._jumped[loop] = most
                 return True
-            if most <= affordable + 4 and pace.regular:  # it will end soon
+            if most <= soon and pace.regular:
                 return False
         return self.work > _MOST_WORK and self._abandon(loop, Assumption("unfinished", line))
 
@@ -335,6 +336,7 @@ class _Walker:
         walked = 1 << min(max(affordable // stretches - 1, 1), 32).bit_length() - 1  # patterns repeat in powers of 2
         left, outer = pace.left, self._turns
         length = -(-int(left.max()) // stretches)
+        warming = int(affordable > 0 or self._depth > 1)  # a turn that costs the whole budget reuses little of another
 
         def skip(turns: Value) -> None:
             nonlocal left
@@ -345,13 +347,14 @@ class _Walker:
 
         for _ in range(stretches):
             covered = np.minimum(left.reshape(-1, WARP).max(axis=1) - 1, length)
-            skipped = np.maximum(covered - walked - 1, 0)
+            skipped = np.maximum(covered - walked - warming, 0)
             skip(skipped // 2)
-            self._run(loop.body)  # this turn fills the caches, and stands for itself alone
+            if warming:
+                self._run(loop.body)  # this turn fills the caches, and stands for itself alone
             self._turns = outer * (1 + skipped / walked)
             for _ in range(walked):
                 self._run(loop.body)
-            self._turns, left = outer, left - walked - 1
+            self._turns, left = outer, left - walked - warming
             skip(skipped - skipped // 2)
 
     def _abandon(self, loop: Loop, why: Assumption | None) -> bool:
