@@ -134,6 +134,13 @@ def test_later_launches_get_their_arguments_and_shared_memory():
 
 
 @pytest.mark.gpu
+def test_the_device_follows_its_setting_after_a_gpu_was_used(monkeypatch):
+    for setting in ("gpu", "emulator", "", "emulator", "gpu"):
+        monkeypatch.setenv("WARPBOOK_DEVICE", setting)
+        assert cuda.on_gpu() == (setting != "emulator")
+
+
+@pytest.mark.gpu
 def test_the_benchmark_of_the_hosts_costs_is_right(capsys):
     import host_cost
 

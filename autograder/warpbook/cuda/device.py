@@ -18,7 +18,9 @@ from warpbook.errors import UsageError
 __all__ = ["Device", "checking", "chosen", "current", "milliseconds", "on_gpu", "properties", "synchronize", "using"]
 
 _chosen: ContextVar[Device | None] = ContextVar("device", default=None)
-_gpu_by_setting: dict[str | None, Device] = {}  # each launch asks for the device
+# Each launch asks for the device. `os.environ.get` of an unset name would be a tenth of its cost, so it reads the dict.
+_setting = functools.partial(vars(os.environ)["_data"].get, os.environ.encodekey("WARPBOOK_DEVICE"))
+_gpu_by_setting: dict[object, Device] = {}
 
 
 def chosen() -> Device | None:
@@ -27,13 +29,13 @@ def chosen() -> Device | None:
 
 
 def current() -> Device:
-    return _chosen.get() or _gpu_by_setting.get(os.environ.get("WARPBOOK_DEVICE")) or _by_setting()
+    return _chosen.get() or _gpu_by_setting.get(_setting()) or _by_setting()
 
 
 def _by_setting() -> Device:
     device = _default(bool(driver.cards()))
     if device.is_gpu:
-        _gpu_by_setting[os.environ.get("WARPBOOK_DEVICE")] = device
+        _gpu_by_setting[_setting()] = device
     return device
 
 
