@@ -1,5 +1,7 @@
 """The lock that pauses a host's other jobs. A thread stands for a job here, as it does on a Dask worker."""
 
+import os
+import signal
 import subprocess
 import sys
 import threading
@@ -110,6 +112,52 @@ def test_waiting_for_the_card_keeps_nobody_from_being_alone(start):
         waiting = start(want_the_card)
         assert inside.wait(PATIENCE) and start(be_alone).result(PATIENCE)
     assert waiting.result(PATIENCE)
+
+
+WAITER = """
+import sys
+from warpbook.cuda.driver import Card
+from warpbook.process import locks
+locks.OUT_OF_TURN_SECONDS, is_first, told = 600, locks._is_first, []
+def telling(*given):
+    first = is_first(*given)
+    if not told and first == (sys.argv[1] == "1"):
+        told.append(print(flush=True))
+    return first
+locks._is_first = telling
+with locks.holding(Card("stand-in", None), since=float(sys.argv[1])), open(sys.argv[2], "a") as order:
+    order.write(sys.argv[1])
+"""
+
+
+def waiter(since, order):
+    """Start a process that wants the card, and return when it has its place. Only the one of time 1 is first."""
+    process = subprocess.Popen([sys.executable, "-c", WAITER, str(since), order], stdout=subprocess.PIPE)
+    with process.stdout:
+        process.stdout.readline()
+    return process
+
+
+def test_the_oldest_job_gets_the_card_first(tmp_path):
+    with locks.holding(Card("stand-in", EMULATED)):
+        waiting = [waiter(since, tmp_path / "order") for since in (1, 4, 2, 3)]
+    assert [process.wait(PATIENCE) for process in waiting] == [0] * 4
+    assert (tmp_path / "order").read_text() == "1234"
+
+
+def test_a_stopped_waiter_keeps_nobody_from_the_card(tmp_path, monkeypatch):
+    monkeypatch.setattr(locks, "OUT_OF_TURN_SECONDS", 0.05)
+    card = Card("stand-in", EMULATED)
+    with locks.holding(card), locks.holding(card):
+        stopped = waiter(1, tmp_path / "order")
+        stopped.send_signal(signal.SIGSTOP)
+        os.waitpid(stopped.pid, os.WUNTRACED)
+    try:
+        with locks.holding(card):
+            assert not (tmp_path / "order").exists()
+    finally:
+        stopped.kill()
+        stopped.wait()
 
 
 def test_another_process_is_waited_for_until_it_dies(monkeypatch):

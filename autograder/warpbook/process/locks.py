@@ -23,12 +23,25 @@ from warpbook.errors import MachineError
 
 PATIENCE_SECONDS = 1800.0
 FIRST_TURN_SECONDS = 10.0  # for which a writer keeps the gate while readers remain; it doubles each time
+OUT_OF_TURN_SECONDS = 1.0
 _POLL_SECONDS = 0.01
+_TURN_POLL_SECONDS = 0.003  # a card is idle for half of this between two holders
 
 
 def folder() -> Path:
     """Return the locks' folder. It is not TMPDIR, which Slurm and sandboxes make different for each job."""
     return Path(os.environ.get("WARPBOOK_LOCKS", "/tmp"))
+
+
+def _open_shared(path: Path) -> int:
+    """Open a file that every user may lock."""
+    try:  # Linux refuses O_CREAT on another user's file in /tmp
+        return os.open(path, os.O_RDWR | os.O_NOFOLLOW)
+    except FileNotFoundError:
+        descriptor = os.open(path, os.O_RDWR | os.O_NOFOLLOW | os.O_CREAT, 0o666)
+        with contextlib.suppress(PermissionError):
+            os.fchmod(descriptor, 0o666)
+        return descriptor
 
 
 class _Flock:
@@ -37,12 +50,7 @@ class _Flock:
     def __init__(self, name: str) -> None:
         self.path = folder() / f"warpbook-cpu-{_host()}.{name}"
         try:
-            try:  # Linux refuses O_CREAT on another user's file in /tmp
-                self._descriptor = os.open(self.path, os.O_RDWR | os.O_NOFOLLOW)
-            except FileNotFoundError:
-                self._descriptor = os.open(self.path, os.O_RDWR | os.O_NOFOLLOW | os.O_CREAT, 0o666)
-                with contextlib.suppress(PermissionError):
-                    os.fchmod(self._descriptor, 0o666)
+            self._descriptor = _open_shared(self.path)
         except OSError as error:
             raise _unusable(error) from None
 
@@ -171,18 +179,57 @@ def _unusable(error: OSError) -> MachineError:
 
 
 @contextlib.contextmanager
-def holding(card: Card) -> Iterator[None]:
-    """Hold a GPU's lock. It is re-entrant within a thread, and the system frees it if the holder dies."""
+def holding(card: Card, since: float | None = None) -> Iterator[None]:
+    """Hold a GPU's lock. It is re-entrant within a thread, and the system frees it if the holder dies.
+
+    Among those who wait, the earliest `since` goes first: the time at which its job began, or else now. In any other
+    order, jobs with several turns would all end together, and leave the card idle while the next ones compile.
+    """
     path = folder() / f"warpbook-{card.uuid}.lock"
     with contextlib.ExitStack() as stack:
         try:
             with released():
-                stack.enter_context(_gpu_lock(path).acquire(PATIENCE_SECONDS, poll_interval=_POLL_SECONDS))
+                stack.enter_context(_in_turn(_gpu_lock(path), since or time.time()))
         except Timeout:
             raise _timed_out(path) from None
         except OSError as error:
             raise MachineError(f"Cannot take the GPU's lock: {error}. Set WARPBOOK_LOCKS to a shared folder.") from None
         yield
+
+
+def _in_turn(lock: FileLock, since: float) -> contextlib.AbstractContextManager[object]:
+    """Acquire the lock. A waiter locks the byte of an empty file that stands for its time, and tests those before it.
+
+    The queue only gives an order. A waiter tries out of turn too, now and then, so a stopped process blocks nobody.
+    """
+    if lock.is_locked:
+        return lock.acquire()
+    place, deadline = int(since * 1000), time.monotonic() + PATIENCE_SECONDS
+    path = Path(lock.lock_file).with_suffix(".queue")
+    path.parent.mkdir(parents=True, exist_ok=True)  # as FileLock does
+    with os.fdopen(_open_shared(path), "r+b", 0) as queue:
+        while True:
+            out_of_turn = time.monotonic() + OUT_OF_TURN_SECONDS
+            while not _is_first(queue.fileno(), place) and time.monotonic() < out_of_turn:
+                time.sleep(_TURN_POLL_SECONDS)
+            try:
+                return lock.acquire(blocking=False)
+            except Timeout:
+                if time.monotonic() >= deadline:
+                    raise
+                time.sleep(_TURN_POLL_SECONDS)
+
+
+def _is_first(queue: int, place: int) -> bool:
+    import fcntl
+
+    try:
+        fcntl.lockf(queue, fcntl.LOCK_SH | fcntl.LOCK_NB, 1, place)
+        fcntl.lockf(queue, fcntl.LOCK_EX | fcntl.LOCK_NB, place)
+    except (BlockingIOError, PermissionError):
+        return False
+    fcntl.lockf(queue, fcntl.LOCK_UN, place)
+    return True
 
 
 @functools.cache

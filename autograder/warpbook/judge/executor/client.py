@@ -1,7 +1,8 @@
 """The judge's end of its executors: it starts them, has them run plans, and decides whose fault an error is."""
 
+import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -113,7 +114,7 @@ class Executors:
         self.card = card
         self.properties = card.properties if card else EMULATED
         self.emulator = Executor(launcher, None)
-        self._gpu = Executor(launcher, card)
+        self._gpu, self._began = Executor(launcher, card), time.time()
         # Replays that were right, so that a second check of the same plan on the same trial need not run it.
         self.passed: dict[tuple[Executor, Trial, Plan], Replayed] = {}
         self.passed_at_scale: set[Plan] = set()
@@ -128,8 +129,13 @@ class Executors:
         assert self.card
         for plan in {plan.modules: plan for plan in plans}.values():
             self._gpu.ask("compile", plan=plan.model_dump_json())
-        with locks.holding(self.card):
+        with locks.holding(self.card, since=self._began):
             yield self._gpu
+
+    def gpu_for(self, plans: Mapping[Trial, Plan]) -> AbstractContextManager[Executor]:
+        """Like `gpu`, but with no wait for the card if it has passed every trial already."""
+        passed = all((self._gpu, trial, plan) in self.passed for trial, plan in plans.items())
+        return nullcontext(self._gpu) if passed else self.gpu(*plans.values())
 
     def ptx(self, plan: Plan) -> str | None:
         ptx = self.emulator.ask("compile", plan=plan.model_dump_json()).fields.get("ptx")

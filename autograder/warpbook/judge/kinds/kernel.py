@@ -255,7 +255,7 @@ class _KernelCheck:
                 self._require(trial, Evidence(trial.sizes, plan, None, functools.partial(self.executors.ptx, plan)))
 
         try:
-            with self.executors.gpu(*(self._plans[trial] for trial in scores.passing())) as gpu:
+            with self.executors.gpu_for({trial: self._plans[trial] for trial in scores.passing()}) as gpu:
                 scores.attempt(run)
         except Failure as failure:  # it does not compile for this card
             scores.results[scores.passing()[0]] = failure
