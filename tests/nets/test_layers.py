@@ -10,6 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import warpbook
+from warpbook import cuda
+from warpbook.cuda.device import using
+from warpbook.cuda.devices.emulator import Emulated
 from warpbook.nets import guard, layers
 
 quick = settings(max_examples=25, derandomize=True, deadline=None)
@@ -105,6 +108,29 @@ def test_judging_in_one_thread_leaves_the_oracles_of_another_alone():
         inside.set()
         other.join()
     assert results == [0]
+
+
+DIRECT_SHAPES = [((2, 3, 9, 7), (6, 3, 4, 2)), ((3, 1, 12, 20), (4, 1, 3, 3)), ((1, 2, 3, 5), (1, 2, 3, 5))]
+
+
+@pytest.mark.parametrize(("images", "filters"), DIRECT_SHAPES)
+def test_the_gpus_float64_convolution_is_right_on_the_checked_emulator(images, filters):
+    x, w = noise(*images), noise(*filters)
+    expected = layers.conv2d(x, w)
+    with using(Emulated("whole")):
+        y, kernel = cuda.empty(expected.shape, np.float64), cuda.RawKernel(layers._DIRECT_CONV2D, "direct_conv2d")
+        layers._launch_direct(kernel, y, cuda.asarray(x), cuda.asarray(w))
+        np.testing.assert_allclose(y.get(), expected, atol=1e-12)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("images", "filters"), DIRECT_SHAPES)
+def test_the_gpus_float64_convolution_takes_views(images, filters):
+    import cupy
+
+    x, w = noise(*images), noise(*filters)
+    result = layers.conv2d(cupy.asarray(x)[..., ::-1], cupy.asarray(w)[:, :, ::-1])
+    np.testing.assert_allclose(result.get(), layers.conv2d(x[..., ::-1], w[:, :, ::-1]), atol=1e-12, strict=True)
 
 
 @pytest.mark.gpu

@@ -5,6 +5,7 @@ result has its inputs' dtype. These are answers to the first lab, and the gradin
 only where it is called.
 """
 
+import functools
 import importlib
 from typing import Any
 
@@ -15,6 +16,29 @@ from warpbook.nets.guard import refuse_if_judging
 # The most bytes of unrolled patches at a time. A GPU wants few large launches; a CPU wants to stay in its cache.
 _GPU_PATCH_BYTES = 256 * 2**20
 _CPU_PATCH_BYTES = 4 * 2**20
+# In float64, as an oracle, moving the patches takes a GPU longer than the sums. A thread has a pixel of four filters.
+_DIRECT_CONV2D = """
+extern "C" __global__ void direct_conv2d(double* y, const double* x, const double* w, long long threads,
+                                         int channels, int height, int width, int filters, int rows, int columns) {
+    const long long thread = (long long)blockIdx.x * blockDim.x + threadIdx.x;
+    if (thread >= threads) return;
+    const int out_width = width - columns + 1, groups = (filters + 3) / 4, terms = channels * rows * columns;
+    const long long pixels = (long long)(height - rows + 1) * out_width, pixel = thread % pixels;
+    const long long first = thread / pixels % groups * 4, image = thread / pixels / groups;
+    const double* corner = x + (image * channels * height + pixel / out_width) * width + pixel % out_width;
+    const double* filter[4];
+    double sums[4] = {};
+    for (int n = 0; n < 4; n++) filter[n] = w + (first + n < filters ? first + n : first) * terms;
+    for (int channel = 0, term = 0; channel < channels; channel++)
+        for (int row = 0; row < rows; row++) {
+            const double* line = corner + ((long long)channel * height + row) * width;
+            for (int column = 0; column < columns; column++, term++)
+                for (int n = 0; n < 4; n++) sums[n] += line[column] * filter[n][term];
+        }
+    for (int n = 0; n < 4; n++)
+        if (first + n < filters) y[(image * filters + first + n) * pixels + pixel] = sums[n];
+}
+"""
 
 
 def linear(x: Any, w: Any, b: Any) -> Any:
@@ -44,6 +68,10 @@ def conv2d(x: Any, w: Any) -> Any:
         raise ValueError(f"conv2d: filters of shape {w.shape} do not fit images of shape {x.shape}.")
     out_height, out_width = height - rows + 1, width - columns + 1
     terms, pixels = channels * rows * columns, out_height * out_width
+    if not isinstance(x, np.ndarray) and x.dtype == w.dtype == np.float64 and x.size and w.size:
+        y = np.empty_like(x, shape=(batch, filters, out_height, out_width), order="C")
+        _launch_direct(_direct_kernel(), y, *(each.astype(np.float64, order="C", copy=False) for each in (x, w)))
+        return y
 
     budget = _CPU_PATCH_BYTES if isinstance(x, np.ndarray) else _GPU_PATCH_BYTES
     chunk = max(1, min(batch, budget // max(1, terms * pixels * x.dtype.itemsize)))
@@ -55,6 +83,18 @@ def conv2d(x: Any, w: Any) -> Any:
         patches[:count] = _as_strided(images, patches[:count].shape, (*images.strides, *images.strides[2:]))
         y[start : start + count] = np.matmul(w.reshape(filters, terms), patches[:count].reshape(count, terms, pixels))
     return y.reshape(batch, filters, out_height, out_width)
+
+
+@functools.cache
+def _direct_kernel() -> Any:
+    return importlib.import_module("cupy").RawKernel(_DIRECT_CONV2D, "direct_conv2d")
+
+
+def _launch_direct(kernel: Any, y: Any, x: Any, w: Any) -> None:
+    batch, filters, out_height, out_width = y.shape
+    threads = batch * -(-filters // 4) * out_height * out_width
+    sizes = map(np.int32, (*x.shape[1:], filters, *w.shape[2:]))
+    kernel((-(-threads // 256),), (256,), (y, x, w, np.int64(threads), *sizes))
 
 
 def depthwise(x: Any, w: Any) -> Any:

@@ -50,9 +50,11 @@ def predict(network: Network, raw: Any, weights: Mapping[str, Any], batch: int, 
     return np.concatenate([network.predict(x, weights, **layers) for x in _batches(network, raw, batch)])
 
 
-def reference_scores(network: Network, raw: Any, weights: Mapping[str, Any], batch: int) -> Any:
+def reference_scores(network: Network, raw: Any, weights: Mapping[str, Any], batch: int, **layers: Layer) -> Any:
     exact = {name: array.astype(np.float64) for name, array in weights.items()}
-    return np.concatenate([network.scores(x.astype(np.float64), exact) for x in _batches(network, raw, batch)])
+    return np.concatenate(
+        [network.scores(x.astype(np.float64), exact, **layers) for x in _batches(network, raw, batch)]
+    )
 
 
 def _batches(network: Network, raw: Any, batch: int) -> Iterator[Any]:
@@ -60,9 +62,17 @@ def _batches(network: Network, raw: Any, batch: int) -> Iterator[Any]:
 
 
 def refuse_nan(key: str, result: Any) -> Any:
-    if bool((result != result).any()):
+    if _has_nan(result):
         raise Error(f"The result of your {key} has NaN, or elements that were never written.")
     return result
+
+
+def _has_nan(array: Any) -> bool:
+    if isinstance(array, np.ndarray):
+        return bool((array != array).any())
+    from warpbook.judge.executor.gpu_kernels import first_difference
+
+    return first_difference(array, array) is not None
 
 
 def on_gpu(request: Message) -> Message:
@@ -73,6 +83,7 @@ def on_gpu(request: Message) -> Message:
     import cupy
 
     from warpbook.cuda.gpu import translated
+    from warpbook.judge.executor.gpu_kernels import linear
 
     fields, device = request.fields, current()
 
@@ -93,5 +104,5 @@ def on_gpu(request: Message) -> Message:
         raw = weights.pop("images")
         layers = {layer: functools.partial(replayed, layer) for layer in fields["layers"]}
         given = NETWORKS[fields["network"]], raw, weights, fields["batch"]
-        result = predict(*given, layers) if layers else reference_scores(*given)
+        result = predict(*given, {"linear": linear, **layers}) if layers else reference_scores(*given, linear=linear)
         return Message({}, {"result": result.get()})

@@ -16,6 +16,8 @@ from warpbook.cuda.plan import Plan, read_plan
 from warpbook.cuda.replay import Replay
 from warpbook.cuda.timing import repeat
 from warpbook.errors import MachineError
+from warpbook.judge.executor import gpu_kernels
+from warpbook.judge.executor.gpu_kernels import first_difference, same_bits
 from warpbook.judge.exercises import Case, InOut, Input
 from warpbook.judge.gpu_values import filler
 from warpbook.judge.lab import run_source
@@ -44,6 +46,7 @@ class _WrongOutput(Exception):
 def prepare() -> None:
     with translated():
         stopwatch.prepare()
+        gpu_kernels.prepare()
 
 
 def require_free_card(request: Message) -> Message:
@@ -133,7 +136,7 @@ class _Timer:
             if self._changed(self._arrays[name], fills[name]):
                 raise _WrongOutput(f"Your code changed its input {name}. Inputs must come back as they were.")
         for name in self._outputs:
-            if (at := self._first_difference(self._arrays[name], self._arrays[name])) is not None:
+            if (at := first_difference(self._arrays[name], self._arrays[name])) is not None:
                 index = ", ".join(map(str, np.unravel_index(at, self._arrays[name].shape)))
                 raise _WrongOutput(f"{name}[{index}] is NaN, or was never written.")
         if not set(self._outputs) <= set(self._exercise.batched):  # such an output depends on the whole batch
@@ -145,15 +148,7 @@ class _Timer:
     def _changed(self, array: Any, fill: Callable[[Any], None]) -> bool:
         again = cupy.empty_like(array)
         fill(again)
-        return self._first_difference(_bytes(again), _bytes(array)) is not None
-
-    def _first_difference(self, left: Any, right: Any) -> int | None:
-        """Return the flat index of the first elements that are unequal, as NaN is to itself."""
-        left, right, step = left.reshape(-1), right.reshape(-1), self._chunk_bytes
-        for start in range(0, left.size, step):
-            if _any(unequal := left[start : start + step] != right[start : start + step]):
-                return start + int(unequal.argmax())
-        return None
+        return not same_bits(again, array)
 
     def _chunks(self) -> Iterator[Any]:
         total = sum(self._arrays[name].nbytes for name in self._exercise.batched)
@@ -169,17 +164,9 @@ class _Timer:
         for name in self._outputs:
             # Integers would wrap around in the difference, and booleans have none.
             result = part[name] if part[name].dtype.kind == "f" else part[name].astype(np.float64)
-            if _any(wrong := wrong_elements(result, expected[name], bounds[name])):
-                at = np.unravel_index(int(wrong.argmax()), wrong.shape)
+            wrong = wrong_elements(result, expected[name], bounds[name])
+            if (first := first_difference(wrong, np.False_)) is not None:
+                at = np.unravel_index(first, wrong.shape)
                 index = ", ".join(map(str, (images[at[0]], *at[1:]) if name in exercise.batched else at))
                 got, wanted = float(part[name][at]), float(expected[name][at])
                 raise _WrongOutput(f"{name}[{index}] is {got:.7g}, and should be {wanted:.7g}.")
-
-
-def _bytes(array: Any) -> Any:
-    """A view in which NaN equals itself."""
-    return array.reshape(-1).view(np.uint8)
-
-
-def _any(mask: Any) -> bool:
-    return bool(mask.any())
