@@ -1,8 +1,7 @@
 """The settings of benchmarks/alexnet.py on conv1 to conv5, and those that its --sweep tries.
 
 A setting is (tile_m, tile_n, tile_k, work_m, work_n, vector), or in TF32 (tile_m, tile_n, warp_m, warp_n), and then the
-splits where the algorithm has them. Those in FP32 won a sweep on an H200, where the atomic weight gradient takes the
-partial sums'. Those in TF32 have not been timed: they are the candidates that warpbook.estimate puts first.
+splits where the algorithm has them. All won a sweep on an H200. The partial sums take the atomic weight gradient's.
 """
 
 import math
@@ -10,11 +9,11 @@ import math
 Setting = tuple[int, ...]
 
 _SPLIT: list[Setting] = [
-    (96, 128, 8, 12, 8, 4, 256),
-    (128, 128, 8, 16, 8, 4, 39),
-    (96, 128, 8, 12, 8, 4, 11),
-    (96, 128, 8, 12, 8, 4, 14),
-    (128, 128, 8, 16, 8, 4, 28),
+    (96, 128, 16, 12, 8, 4, 88),
+    (128, 96, 16, 8, 12, 4, 10),
+    (96, 128, 16, 12, 8, 4, 11),
+    (192, 96, 8, 12, 12, 4, 7),
+    (128, 96, 16, 8, 12, 4, 7),
 ]
 
 BEST: dict[str, list[Setting]] = {
@@ -27,9 +26,9 @@ BEST: dict[str, list[Setting]] = {
     ],
     "forward_tf32": [
         (96, 128, 48, 64),
-        (128, 192, 64, 48),
+        (128, 96, 64, 48),
         (128, 128, 64, 64),
-        (96, 192, 48, 48),
+        (192, 192, 96, 48),
         (128, 192, 64, 48),
     ],
     "forward_opencl": [
@@ -68,24 +67,24 @@ _WARP_TILINGS: list[Setting] = [
     (96, 64, 48, 32),
     (96, 128, 48, 64),
     (96, 128, 48, 32),
+    (96, 128, 96, 32),
     (96, 192, 48, 48),
-    (96, 256, 48, 64),
     (128, 64, 64, 32),
     (128, 96, 64, 48),
-    (128, 96, 32, 48),
     (128, 128, 64, 64),
     (128, 128, 64, 32),
     (128, 192, 64, 48),
-    (192, 64, 48, 64),
     (192, 96, 48, 48),
+    (192, 192, 96, 48),
 ]
 _WEIGHT_TILINGS: list[Setting] = [
     (96, 128, 8, 12, 8, 4),
     (96, 128, 16, 12, 8, 4),
     (96, 192, 8, 12, 12, 4),
+    (128, 96, 16, 8, 12, 4),
     (128, 128, 8, 16, 8, 4),
-    (128, 128, 16, 8, 8, 4),
     (128, 256, 8, 16, 8, 4),
+    (192, 96, 8, 12, 12, 4),
 ]
 
 
@@ -95,10 +94,10 @@ def tf32_candidates(filters: int) -> list[Setting]:
 
 
 def weight_candidates(filters: int, taps: int, groups: int, multiprocessors: int) -> list[Setting]:
-    """The tilings whose rows divide a group's filters, each split to give a multiprocessor up to 6 blocks, and 12."""
+    """The tilings whose rows divide a group's filters, each split to give a multiprocessor up to 2 blocks, and 6."""
     return [
         (*tiling, max(1, blocks * multiprocessors // (groups * filters // tiling[0] * math.ceil(taps / tiling[1]))))
         for tiling in _WEIGHT_TILINGS
         if filters % tiling[0] == 0
-        for blocks in (6, 12)
+        for blocks in (2, 6)
     ]

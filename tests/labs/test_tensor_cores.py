@@ -131,7 +131,7 @@ def test_the_sweep_tries_only_settings_that_can_run(minidnn):
         assert len(tilings) >= 5 and len(split) >= 6
         for *sizes, splits in split:
             product = minidnn.Product(minidnn.MATRICES, layer.group_filters, layer.taps, 1, layer, splits=splits)
-            assert 4 * 132 < np.prod(minidnn.Generator(minidnn.Tiling(*sizes), "").build(product).grid) <= 12 * 132
+            assert 132 < np.prod(minidnn.Generator(minidnn.Tiling(*sizes), "").build(product).grid) <= 6 * 132
 
 
 def results(row, times, errors=(1e-6,) * 5, setting=()):
