@@ -142,3 +142,16 @@ __global__ void matrices(unsigned* y, const float* x, int pitch) {
     y[INDEX] = a + b + c + d;
 #endif
 }
+
+__global__ void in_fours(float4* y, const float4* x) { y[INDEX] = x[INDEX]; }
+
+__global__ void synchronizes(float* y, int rounds) {
+    for (int round = 0; round < rounds; round++) __syncthreads();
+}
+
+// With a slope, a block's turns grow as the square of its index.
+__global__ void ramp(float* y, int slope, int rounds) {
+    float value = threadIdx.x;
+    for (int round = 0; round < rounds + slope * blockIdx.x * blockIdx.x / gridDim.x; round++) value = value * value + 1;
+    y[INDEX] = value;
+}

@@ -37,11 +37,32 @@ def looping(blocks, n=N, **keywords):
 
 
 def test_a_good_copy_is_near_the_floor():
-    found = looping(FULL, 1 << 28)
+    found = estimate("in_fours", 1 << 18, 256, placeholder(1 << 28), placeholder(1 << 28))
     assert found.bottleneck == "DRAM" and found.assumptions == ()
     assert found.floor_milliseconds == pytest.approx(find_card().floor(8 << 28, 0), rel=0.01)
-    assert found.floor_milliseconds <= found.range[0] <= found.milliseconds < 1.5 * found.floor_milliseconds
+    assert found.floor_milliseconds <= found.range[0] <= found.milliseconds < 1.1 * found.floor_milliseconds
     assert found.range[0] < found.milliseconds < found.range[1]
+
+
+def test_one_float_under_way_for_each_thread_cannot_keep_dram_busy():
+    found = looping(FULL, 1 << 28)
+    assert found.bottleneck == "latency" and found.milliseconds > 1.2 * found.floor_milliseconds
+
+
+def test_large_blocks_leave_gaps_between_them():
+    small, large = (warpbook.estimate(copy, placeholder(N), placeholder(N), block=block) for block in (256, 1024))
+    assert large.bottleneck == "latency" and large.milliseconds > small.milliseconds
+
+
+def test_barriers_are_named():
+    assert estimate("synchronizes", FULL, 256, placeholder(N), 1000).bottleneck == "barriers"
+
+
+def test_blocks_that_differ_in_their_work_get_a_larger_sample():
+    def issue(slope, rounds):
+        return estimate("ramp", 4096, 256, placeholder(N), slope, rounds).units["instruction issue"]
+
+    assert issue(1, 0) == pytest.approx(issue(0, 4096 // 3), rel=0.05)
 
 
 def test_a_small_grid_leaves_the_card_idle():
@@ -120,7 +141,7 @@ def test_a_step_finds_in_l2_what_the_one_before_left():
     def dram(function, n, count):
         return warpbook.estimate(function, *(placeholder(n) for _ in range(count))).units["DRAM"]
 
-    assert dram(twice, 1 << 18, 3) == pytest.approx(dram(copy, 1 << 18, 2))
+    assert dram(twice, 1 << 18, 3) == pytest.approx(1.5 * dram(copy, 1 << 18, 2), rel=0.05)  # y is not read
     assert dram(twice, 1 << 27, 3) == pytest.approx(2 * dram(copy, 1 << 27, 2))
 
 

@@ -38,10 +38,12 @@ class Counting(Emulated):
         if launch.name == "spin":
             self.now += int(launch.arguments[0]) / 1e6  # 1,000 MHz
             return
-        rounds = launch.arguments[1] if len(launch.arguments) > 1 and launch.name != "to_half" else 1
+        rounds = launch.arguments[1] if len(launch.arguments) > 1 and launch.name not in ("to_half", "one_load") else 1
         self.now += 0.005 + 0.001 * math.prod(launch.grid) * int(rounds)
         if self.runs:
-            self.checking = "off" if "stores" in launch.name else "sample"  # threads store to one word on purpose
+            self.checking = (
+                "off" if re.search("stores|trickle", launch.name) else "sample"
+            )  # threads store to one word on purpose
             super().launch(module, launch)
 
     def gemm(self, call):
@@ -115,11 +117,12 @@ def test_the_compiler_keeps_what_is_timed(tmp_path):
         **{f"{name}<{chains}>": (opcode, STEPS) for chains in (1, 8) for name, opcode in
            (("fp32", "FFMA"), ("fp64", "DFMA"), ("special", "MUFU"), ("shuffle", "SHFL"))},
         "integer": ("LOP3", STEPS), "integer_multiply": ("IMAD", STEPS), "conversion": ("F2I", STEPS),
-        "fp16": ("HFMA2", STEPS), "issue": ("LOP3", STEPS), "tensor_fp16<4>": ("HMMA", 2 * LOADS),
+        "fp16": ("HFMA2", STEPS), "among_additions<true>": ("IMAD", LOADS), "tensor_fp16<4>": ("HMMA", 2 * LOADS),
         "tensor_tf32": ("HMMA", 2 * LOADS), "shared_loads": ("LDS", LOADS), "l1_loads": ("LDG", LOADS),
         "constant_loads": ("LDC", ACCESSES), "barriers": ("BAR", LOADS), "wide_loads": ("LDG", ACCESSES),
         "wide_stores": ("STG", ACCESSES), "loads": ("LDG", ACCESSES), "stores": ("STG", ACCESSES),
         "atomics": ("REDG", ACCESSES), "shared_atomics<int>": ("ATOMS", ACCESSES), "follow_shared": ("LDS", LOADS),
+        "integer_atomics": ("REDG", ACCESSES), "rereads_in_l2": ("LDG", ACCESSES),
         "follow_l1": ("LDG", LOADS), "follow_l2": ("LDG", LOADS), "follow_atomics": ("ATOMG", LOADS),
     }  # fmt: skip
     for kernel, (opcode, count) in wanted.items():

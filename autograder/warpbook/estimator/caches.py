@@ -11,14 +11,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from warpbook.compiler.cards import Card
-from warpbook.estimator.walking.contents import CONSTANT, REGION_SHIFT
+from warpbook.estimator.walking.contents import CONSTANT, LOCAL, REGION_SHIFT
 from warpbook.estimator.walking.memory import Accesses
 from warpbook.estimator.walking.registers import Value
 from warpbook.estimator.walking.requests import SECTOR, SLOT_SHIFT
 from warpbook.estimator.walking.sampling import Sample
 
-# Traffic is counted in sectors, in 128-byte lines and in 1 KB pages of DRAM. These are their sizes, in sectors.
-GRAINS = np.array([1, 4, 32])
+# Traffic is counted in sectors, in DRAM's bursts of 64 bytes, in lines, and in the 256 bytes that DRAM serves best
+# together. These are their sizes, in sectors.
+GRAINS = np.array([1, 2, 4, 8])
 _STREAM_SHIFT = REGION_SHIFT - 5
 
 
@@ -31,8 +32,9 @@ class Stream:
     accesses: list[Accesses]
     low: int
     high: int
-    footprint: Value  # the distinct sectors, lines and pages that the launch touches
+    footprint: Value  # the distinct grains of each size that the launch touches
     again: Value  # and those that it touches again after L2 has dropped them
+    is_local: bool  # a block keeps to a small part of the whole range
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,14 @@ class Traffic:
     streams: list[Stream]
     missed: dict[Accesses, float]  # the share of a load's sectors that miss L1
     delayed: dict[Accesses, float]  # the share of its requests that wait for such a sector
+
+    stack_missed: float  # the share of the loads from local memory that miss L1
+
+    def share_missed(self, accesses: Accesses) -> float:
+        """Give the share of any instruction's sectors that go to L2."""
+        if accesses.region == LOCAL:
+            return self.stack_missed if accesses.kind == "load" else 1
+        return self.missed.get(accesses, 0)
 
 
 @dataclass(frozen=True)
@@ -59,14 +69,22 @@ def survives(distance: Value | float, capacity: float) -> Value:
     return np.clip(np.log2(1.5 * capacity / np.maximum(distance, 1)), 0, 1)
 
 
-def traffic(accesses: list[Accesses], sample: Sample, resident: int, l1_bytes: float, card: Card) -> Traffic:
+def l2_capacity(card: Card) -> float:
+    """Give L2's capacity for `survives`. It is below its size, since each half may keep a copy of a line."""
+    return card.l2_bytes * card.l2_kept_share * math.sqrt(2) / 1.5
+
+
+def traffic(
+    accesses: list[Accesses], sample: Sample, resident: int, stack: int, l1_bytes: float, card: Card
+) -> Traffic:
     """Follow a launch's global accesses through the caches. `resident` blocks share a multiprocessor's L1."""
+    stack_missed = max(0, 1 - l1_bytes / max(1, stack * math.prod(sample.block) * resident))
     accesses = [each for each in accesses if each.region > CONSTANT]
     grouped: dict[tuple[int, bool], list[Accesses]] = defaultdict(list)
     for each in accesses:
         grouped[each.region, each.kind != "load"].append(each)
     if not accesses:
-        return Traffic([], {}, {})
+        return Traffic([], {}, {}, stack_missed)
     stream_of = np.array([list(grouped).index((each.region, each.kind != "load")) for each in accesses])
     touches = _touches(accesses, stream_of, sample)
     blocks, streams = math.prod(sample.grid), stream_of[touches.owners]
@@ -91,14 +109,16 @@ def traffic(accesses: list[Accesses], sample: Sample, resident: int, l1_bytes: f
     runs = (overlap[:, 0] > 0.9).any(axis=1) & (reach[:, 0] > 8 * np.maximum(footprint[:, 0], spread))
     footprint = np.where(runs[:, None], np.minimum(volume, reach), np.maximum(footprint, footprint[:, :1] / GRAINS))
     for axis in range(len(lengths)):  # a neighbour along a later axis may start too late to find the data in L2
-        between = int(lengths[:axis].prod())
+        earlier = int(lengths[:axis].prod())
         swept = np.minimum(volume[:, 0] / lengths[axis:].prod() * kept[:, 0, :axis].prod(axis=1), reach[:, 0]).sum()
-        stays = float(survives(swept * SECTOR, card.l2_bytes / 2))
-        overlap[:, :, axis] *= stays + (1 - stays) * max(0, 1 - between / together)
+        stays = float(survives(swept * SECTOR, l2_capacity(card)))
+        overlap[:, :, axis] *= stays + (1 - stays) * max(0, 1 - earlier / together)
     near = volume * ((1 + (lengths - 1) * (1 - overlap)) / lengths).prod(axis=2)
     reused = near[:, 0] > 1.25 * footprint[:, 0]
-    held = min(1, card.l2_bytes / 2 / max(1, footprint[reused, 0].sum() * SECTOR))
-    again = np.maximum(near - footprint, 0) * (1 - held * reused[:, None])
+    # Blocks that sweep an array in turn lose all of it if it does not fit. Random accesses find what does.
+    is_local, wanted = 8 * spread < reach[:, 0], max(1, footprint[reused, 0].sum() * SECTOR)
+    held = np.where(is_local, survives(wanted, l2_capacity(card)), min(1, card.l2_bytes / 2 / wanted))
+    again = np.maximum(near - footprint, 0) * (1 - held * reused)[:, None]
 
     # A jump over turns hides some reuse: first touches past what the block can reach are really later ones.
     first = np.isinf(distance)
@@ -106,22 +126,25 @@ def traffic(accesses: list[Accesses], sample: Sample, resident: int, l1_bytes: f
     distance = np.where(first, own[:, 0].sum() * SECTOR, distance)
     l1_miss = really + (1 - really) * (1 - survives(distance * resident, l1_bytes))
     everything = footprint[:, 0].sum() * SECTOR
-    l2_miss = (1 - really) * (1 - survives(np.minimum(distance * together, everything), card.l2_bytes / 2))
+    l2_miss = (1 - really) * (1 - survives(np.minimum(distance * together, everything), l2_capacity(card)))
     lost = np.bincount(streams, l2_miss * touches.weights, len(grouped)) / sample.traced
     again += (lost / np.maximum(own[:, 0], 1e-9))[:, None] * np.maximum(near, footprint)
 
-    # An array that is small enough stays in L1 from one block to the next.
+    # An array stays in L1 from one block to the next if it fits, with what else is loaded while it is read once.
     misses = np.bincount(streams, l1_miss * touches.weights, len(grouped)) / sample.traced * like_traced
-    once = footprint[:, 0] * card.multiprocessors / np.maximum(np.where(asked > 0, misses, sectors), 1)
-    evicted = np.clip(np.maximum(once, 1 - l1_bytes / (footprint[:, 0] * SECTOR + 1)), 0, 1)
+    misses = np.maximum(np.where(asked > 0, misses, sectors), 1)
+    once = footprint[:, 0] * card.multiprocessors / misses
+    between = np.minimum(misses * (footprint[:, :1] / misses[:, None]), footprint[:, 0]).sum(axis=1)
+    evicted = np.clip(np.maximum(once, 1 - survives(between * SECTOR, l1_bytes)), 0, 1)
     missed, delayed = _by_instruction(touches, l1_miss * evicted[streams], evicted[stream_of], sample.traced)
     return Traffic(
         [
-            Stream(region, writes, group, *spans[n], footprint[n], again[n])
+            Stream(region, writes, group, *spans[n], footprint[n], again[n], bool(is_local[n]))
             for n, ((region, writes), group) in enumerate(grouped.items())
         ],
         {each: 1.0 if _skips_l1(each) else float(missed[n]) for n, each in enumerate(accesses)},
         {each: 1.0 if _skips_l1(each) else float(delayed[n]) for n, each in enumerate(accesses)},
+        stack_missed,
     )
 
 

@@ -16,10 +16,10 @@ from warpbook.cuda import plan
 from warpbook.errors import LaunchError, MachineError, UsageError
 from warpbook.estimator import library, wording
 from warpbook.estimator.display import duration
-from warpbook.estimator.kernels import Launch, Timed
+from warpbook.estimator.kernels import Launch
 from warpbook.estimator.library import HostCopy
 from warpbook.estimator.result import Cause, Estimate, Part
-from warpbook.estimator.units import Busy, Unit
+from warpbook.estimator.units import Busy, Timed, Unit
 from warpbook.estimator.walking import sass
 from warpbook.estimator.walking.contents import FIRST_BUFFER, Buffer
 from warpbook.estimator.walking.memory import VARIABLE
@@ -261,7 +261,7 @@ class _Run:
         """Give the share of a range that earlier steps left in L2."""
         since, share = 0.0, 0.0
         for (other, begin, end), size in reversed(self._recent.items()):
-            if (since := since + size) > library.most_in_l2(self._card):
+            if (since := since + size) > self._card.l2_bytes * 1.5:
                 break
             if other == buffer and min(high, end) > max(low, begin):
                 share += (min(high, end) - max(low, begin)) / (high - low) * library.stays_in_l2(since, self._card)

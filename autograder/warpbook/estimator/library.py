@@ -11,14 +11,16 @@ from numpy.typing import NDArray
 from warpbook.compiler.cards import Card
 from warpbook.cuda import plan
 from warpbook.cuda.layout import row_major
-from warpbook.estimator.caches import survives
-from warpbook.estimator.kernels import Timed, combined
-from warpbook.estimator.units import Busy, Unit
+from warpbook.estimator.caches import l2_capacity, survives
+from warpbook.estimator.units import Busy, Timed, Unit, combined
 from warpbook.estimator.walking.requests import SECTOR
+from warpbook.estimator.whole_card import bandwidth
 
 # The tiles of the output that cuBLAS chooses among. A smaller one loads more for each multiply-add.
 _TILES = ((256, 128), (128, 128), (128, 64), (64, 64), (128, 32), (64, 32), (32, 32))
 _VECTOR_TILE = (32, 1)  # a matrix times a vector has kernels of its own
+_UNEVEN_TILE = (192, 96)  # FP16 has many more shapes, so its last wave is seldom nearly empty
+_BYTES_AHEAD = 256  # of each row, that are on their way at once in its kernels for tensor cores and for vectors
 _SPLITS, _DEPTH = (1, 2, 4, 8, 16, 32), 32  # a long sum is split among blocks, and is rounded up to steps of this depth
 
 
@@ -49,11 +51,7 @@ def extent(view: plan.View) -> tuple[int, int]:
 
 def stays_in_l2(since: float, card: Card) -> float:
     """Give the share of some data that is still in L2 once `since` bytes, its own included, have been used."""
-    return float(survives(since, card.l2_bytes / 2))
-
-
-def most_in_l2(card: Card) -> float:
-    return 0.75 * card.l2_bytes
+    return float(survives(since, l2_capacity(card)))
 
 
 def host_copy(step: HostCopy, card: Card) -> Timed:
@@ -63,11 +61,10 @@ def host_copy(step: HostCopy, card: Card) -> Timed:
 
 def copy(target: plan.View, source: plan.View | None, cached: float, card: Card) -> Timed:
     """Time a copy on the card or, with no source, a fill. `cached` is the share of the source that is in L2."""
-    written, read = _moved(target), _moved(source) if source else 0
-    to_dram, from_dram = max(0, written - card.l2_bytes / 2), read * (1 - cached)
-    bandwidth = card.dram_copy_gbs if source else card.dram_write_gbs
+    written, read = _moved(target), _moved(source) if source else 0.0
+    read *= 1 - cached
     l2 = max(_requested(source) / card.l2_read_gbs if source else 0, _requested(target) / card.l2_write_gbs)
-    busy: dict[Unit, float] = {"DRAM": (to_dram + from_dram) / bandwidth * 1e-6, "L2": l2 * 1e-6}
+    busy: dict[Unit, float] = {"DRAM": (read + written) / bandwidth(read, written, card) * 1e-6, "L2": l2 * 1e-6}
     if not (source and target.dtype == source.dtype and is_dense(target) and is_dense(source)):
         # CuPy's kernel has a thread for each element, in blocks of 128.
         busy["block starts"] = math.prod(target.shape) / 128 / card.block_starts_per_ns * 1e-6
@@ -107,8 +104,9 @@ def uses_tensor_cores(step: plan.GemmStep) -> bool:
 def product(step: plan.GemmStep, cached: dict[int, float], card: Card) -> Timed:
     """Time a product as the best of cuBLAS's usual tilings, scaled from its rate on large matrices."""
     shape, (m, n, k) = step.shape, product_sizes(step)
-    tflops = {"fp32": card.gemm_fp32_tflops, "tf32": card.gemm_tf32_tflops, "fp16": card.gemm_fp16_tflops}
-    rate = 1e9 * tflops[shape.compute if step.a.dtype == "float32" else "fp16"]
+    # Operands in FP32 are multiplied at TF32's rate even if the call allows FP16.
+    of_floats = card.gemm_fp32_tflops if shape.compute == "fp32" else card.gemm_tf32_tflops
+    rate = 1e9 * (of_floats if step.a.dtype == "float32" else card.gemm_fp16_tflops)
     operand, result = np.dtype(step.a.dtype).itemsize, np.dtype(step.c.dtype).itemsize
     written = m * n * shape.batch * result
     read = written * bool(shape.beta) * (1 - cached[step.c.buffer])
@@ -116,22 +114,23 @@ def product(step: plan.GemmStep, cached: dict[int, float], card: Card) -> Timed:
         read += (
             matrix.rows * matrix.columns * (shape.batch if matrix.stride else 1) * operand * (1 - cached[view.buffer])
         )
-    dram = (read + max(0, written - card.l2_bytes / 2)) / card.dram_copy_gbs * 1e-6
-    tiles = [*_TILES, _VECTOR_TILE] if min(m, n) == 1 else _TILES
+    dram = (read + written) / bandwidth(read, written, card) * 1e-6
+    tensor = uses_tensor_cores(step)
+    tiles = [*_TILES, *[_VECTOR_TILE] * (min(m, n) == 1), *[_UNEVEN_TILE] * (operand == 2)]
+    ahead = _BYTES_AHEAD // operand if tensor or min(m, n) == 1 else _DEPTH
     options = []
     for (rows, columns), split in itertools.product([*tiles, *(tile[::-1] for tile in tiles)], _SPLITS):
         blocks, depth = -(-m // rows) * -(-n // columns) * shape.batch * split, -(-k // (split * _DEPTH)) * _DEPTH
         blocks += -blocks % card.multiprocessors  # the last wave takes as long as a full one
         slower = max(1, math.sqrt(64 / rows + 64 / columns))  # than a tile of 128 x 128
         arithmetic = blocks * 2 * rows * columns * depth * slower / rate
-        l2 = blocks * ((rows + columns) * depth * operand + rows * columns * result) / card.l2_read_gbs * 1e-6
-        waits = depth / _DEPTH * card.l2_clocks / card.clock_mhz * 1e-3
-        summing = (split > 1) * (card.next_launch_us * 1e-3 + written * split / card.l2_write_gbs * 1e-6)
-        options.append((combined(arithmetic, max(l2, dram), waits) + summing, arithmetic, l2, waits))
-    time, arithmetic, l2, waits = min(options)
-    unit: Unit = "tensor cores" if uses_tensor_cores(step) else "FP32"
-    start = max(0, card.gemm_us - card.launch_us) * 1e-3
-    return Timed(time + start, _timed({unit: arithmetic, "L2": l2, "DRAM": dram, "latency": waits + start}).busy)
+        waits = depth / ahead * card.l2_slowest_clocks / card.clock_mhz * 1e-3
+        summing = (split > 1) * (card.next_launch_us * 1e-3 + 2 * written * split / card.l2_write_gbs * 1e-6)
+        options.append((combined(arithmetic, dram, waits, order=2) + summing, arithmetic, waits))
+    time, arithmetic, waits = min(options)
+    unit: Unit = "tensor cores" if tensor else "FP32"
+    start = max(0, (card.gemm_fp16_us if operand == 2 else card.gemm_us) - card.launch_us) * 1e-3
+    return Timed(time + start, _timed({unit: arithmetic, "DRAM": dram, "latency": waits + start}).busy)
 
 
 def _timed(times: dict[Unit, float]) -> Timed:

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from warpbook.compiler.cards import Card
 from warpbook.estimator.walking.registers import WARP
@@ -19,6 +19,7 @@ Unit = Literal[
     "tensor cores",
     "L1 and shared memory",
     "constant memory",
+    "barriers",
     "L2",
     "DRAM",
     "atomics",
@@ -27,13 +28,30 @@ Unit = Literal[
     "launches",
     "host copies",
 ]
-ARITHMETIC: tuple[Unit, ...] = ("FP32", "FP16", "FP64", "integer", "special functions", "tensor cores")
+# How well work overlaps. Two units that are equally busy take 12% longer than one, and work that is as long as the
+# waits that it could hide takes 19% longer.
+CLOSELY, LOOSELY = 6, 4
+SCHEDULERS = 4  # in a multiprocessor. Each starts one warp's instruction in a clock
 
 _FP32 = {"FFMA", "FMUL", "FADD"}
 _FP16 = {"HFMA2", "HMUL2", "HADD2"}
 _FP64 = {"DFMA", "DMUL", "DADD", "DSETP"}
-_CONVERSIONS = {"F2I", "I2F", "F2F", "FRND", "POPC", "FLO", "BREV"}
-_INTEGER = {"IADD3", "LOP3", "PLOP3", "SHF", "LEA", "ISETP", "SEL", "PRMT", "IABS", "IMNMX", "VIMNMX", "VIADDMNMX"}
+_CONVERSIONS = {"F2I", "I2F", "F2F", "FRND", "POPC", "FLO", "BREV", "FCHK"}
+_INTEGER = {
+    "IADD3",
+    "LOP3",
+    "PLOP3",
+    "SHF",
+    "LEA",
+    "ISETP",
+    "SEL",
+    "PRMT",
+    "IABS",
+    "IMNMX",
+    "VIMNMX",
+    "VIADDMNMX",
+    "VOTE",
+}
 _INTEGER |= {"MOV", "SGXT", "BMSK", "P2R", "R2P", "I2FP", "F2FP", "FSETP", "FSET", "FSEL", "FMNMX", "VIMNMX3", "HMNMX2"}
 _TENSOR = {"HMMA", "IMMA", "DMMA", "HGMMA"}
 _SHAPES = {"884": 256, "1684": 512, "1688": 1024, "16816": 2048, "8816": 1024, "16832": 4096, "16864": 8192}
@@ -61,6 +79,17 @@ class Busy:
 
     def totals(self) -> dict[Unit, float]:
         return {unit: sum(lines.values()) for unit, lines in self.lines.items()}
+
+
+@dataclass(frozen=True)
+class Timed:
+    milliseconds: float
+    busy: Busy
+
+
+def combined(*times: Any, order: float = CLOSELY) -> Any:
+    """Give the time of work that overlaps, but not perfectly, as a norm."""
+    return sum(each**order for each in times) ** (1 / order)
 
 
 def pipe_of(i: Instruction, card: Card) -> tuple[Unit, float] | None:

@@ -24,6 +24,8 @@ _EXPLANATIONS: dict[Unit, str] = {
     "L1 and shared memory": "Every load, store and shuffle passes through one pipe on its multiprocessor, at most 128 "
     "bytes at a time. Use each loaded value more often, from a register.",
     "constant memory": "Constant memory serves a warp one address at a time. It suits values that all lanes share.",
+    "barriers": "A multiprocessor takes a warp through __syncthreads() in about two clocks. Do more between barriers, "
+    "or use shuffles within a warp.",
     "L2": "What misses L1, and every store, travels to L2 in sectors of 32 bytes. Use whole sectors, and reuse data "
     "within a block.",
     "DRAM": "The card's memory cannot move data any faster. Only moving fewer bytes helps.",

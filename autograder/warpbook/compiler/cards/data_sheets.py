@@ -43,7 +43,6 @@ def from_data_sheet(name: str, lender: Card) -> Card:
         "memory_bytes": sheet.gigabytes << 30,
         "l2_bytes": sheet.l2_megabytes << 20,
         "clock_mhz": sheet.clock_mhz,
-        "issue_rate": 4,
         "fp32_rate": rates.fp32_rate,
         "integer_rate": 64,
         "integer_multiply_rate": 64,
@@ -78,7 +77,7 @@ def _scale(figure: str, sheet: Sheet) -> float:
         )
     if figure in ("gemm_tf32_tflops", "gemm_fp16_tflops"):
         return chip * sheet.tensor_fp16_rate / _LENDER.tensor_fp16_rate
-    if figure in ("same_address_atomics_per_ns", "same_line_atomics_per_ns", "block_starts_per_ns"):
+    if figure.startswith("same_") or figure == "block_starts_per_ns":
         return clock  # one unit of the chip does all of this work
     if figure.endswith("_per_ns") or figure in ("l2_read_gbs", "l2_write_gbs"):
         return chip

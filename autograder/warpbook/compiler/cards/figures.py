@@ -32,7 +32,7 @@ class Card(Model):
     l2_bytes: Count
     clock_mhz: Figure
 
-    issue_rate: Figure  # instructions of a whole warp. The next eight count each thread's, so 32 for a warp
+    # These eight count each thread's instructions, so 32 for a warp.
     fp32_rate: Figure  # FFMA
     integer_rate: Figure  # LOP3, and so IADD3, shifts and comparisons
     integer_multiply_rate: Figure  # IMAD
@@ -49,7 +49,9 @@ class Card(Model):
     constant_rate: Figure  # distinct addresses, where each lane reads another word of constant memory
     l2_read_rate: Figure  # the bytes that one multiprocessor can read from L2, when the rest are idle
     l2_write_rate: Figure  # and write
+    l2_line_rate: Figure  # the lines that it can ask for, with one sector in each
 
+    l2_kept_share: Figure  # of its size: the table that all blocks can read again and again, with half of it hitting
     l2_read_gbs: Figure
     l2_write_gbs: Figure
     dram_read_gbs: Figure
@@ -63,6 +65,7 @@ class Card(Model):
     dram_strided_loads_per_ns: Figure  # 128 bytes apart
     dram_scattered_loads_per_ns: Figure
     dram_partial_stores_per_ns: Figure
+    dram_strided_stores_per_ns: Figure
     dram_scattered_stores_per_ns: Figure
 
     # From the start of an instruction to that of one which needs its result.
@@ -75,16 +78,23 @@ class Card(Model):
     l1_clocks: Figure
     l2_clocks: Figure
     dram_clocks: Figure
+    l2_slowest_clocks: Figure  # where each lane of a warp loads from another page, and all wait for the last
+    dram_slowest_clocks: Figure
+    dram_behind_writes_clocks: Figure  # what writes add to a load, scaled to writes at DRAM's whole bandwidth
     atomic_clocks: Figure  # an atomicAdd in L2 whose result is used
+    jump_clocks: Figure  # what a branch adds by being taken
+    wide_multiply_clocks: Figure  # for which IMAD.WIDE, as in an address, keeps its scheduler from other work
     barrier_clocks: Figure  # __syncthreads() in a block of 256 threads
     large_barrier_clocks: Figure  # and of 1,024
 
     block_starts_per_ns: Figure  # empty blocks of 32 threads
     warp_starts_per_ns: Figure  # the warps of empty blocks of 1,024 threads
     block_turnaround_clocks: Figure  # from one empty block's start to the next's, where only one fits
+    large_block_turnaround_clocks: Figure  # and with 1,024 threads in place of 32
 
     # atomicAdd, counted for each thread, with its result unused. In global memory on floats that are in L2:
     same_address_atomics_per_ns: Figure  # every lane on one address
+    same_address_integer_atomics_per_ns: Figure  # the same, on an integer
     same_line_atomics_per_ns: Figure  # every warp on the same 32 consecutive floats
     coalesced_atomics_per_ns: Figure  # each warp on 32 consecutive floats of its own
     scattered_atomics_per_ns: Figure
@@ -95,7 +105,8 @@ class Card(Model):
     shared_same_address_float_atomic_rate: Figure
 
     launch_us: Figure  # one empty kernel, by the stopwatch
-    next_launch_us: Figure  # what each further one adds, if it is already queued
+    first_load_us: Figure  # what one load from DRAM adds to that
+    next_launch_us: Figure  # what each further kernel adds, with one store, if it is already queued
     host_launch_us: Figure  # what one launch costs the host, from Python
 
     pinned_upload_gbs: Figure
@@ -110,6 +121,7 @@ class Card(Model):
     gemm_tf32_tflops: Figure  # the same as FP32's on a card without TF32
     gemm_fp16_tflops: Figure
     gemm_us: Figure  # one product of 32 x 32 matrices, by the stopwatch
+    gemm_fp16_us: Figure
 
     @model_validator(mode="after")
     def _names_figures(self) -> Self:

@@ -27,7 +27,7 @@ _RARE = ("slowpath", "mediumpath", "f64_full")
 
 @dataclass(eq=False)
 class Block:
-    """Instructions that run one after another."""
+    """Instructions that run one after another, up to a jump or a barrier."""
 
     code: tuple[Instruction, ...]
     conditions: tuple[Operand, ...] = ()  # all must hold for the last instruction to jump
@@ -184,6 +184,7 @@ def _basic_blocks(kernel: Kernel) -> list[Block]:
     code, labels = kernel.code, kernel.labels
     jumps = [place for place, each in enumerate(code) if each.name in _JUMPS]
     starts = {0, *(place + 1 for place in jumps)}
+    starts |= {place + 1 for place, each in enumerate(code) if each.name == "BAR"}
     starts |= {labels[label] for place in jumps for label in code[place].labels if label in labels}
     cuts = sorted(start for start in starts if start < len(code))
     blocks = {start: Block(code[start:end]) for start, end in zip(cuts, [*cuts[1:], len(code)], strict=True)}

@@ -34,6 +34,11 @@ class Accesses:
     def __getitem__(self, name: str) -> float:
         return float(self.totals[FIELDS.index(name)])
 
+    def pages_of_a_block(self, sample: Sample) -> float:
+        """Count the pages that all the warps of a block reach together, in one of its requests."""
+        traced = self.history[len(self.history) // 2][1].traced if self.history else ()
+        return len(np.unique(np.floor_divide(traced, requests.PAGE // SECTOR))) / sample.traced
+
 
 class Memory:
     def __init__(self, flow: Flow, sample: Sample, buffers: Mapping[int, Buffer], shared: int, stack: int) -> None:
@@ -138,7 +143,7 @@ class Memory:
                 pattern = requests.in_constants(relative() + MARGIN, active)
             elif region == SHARED:
                 pattern = requests.in_banks(
-                    relative() + MARGIN, active, 16 if matrices else width, broadcasts, matrices
+                    relative() + MARGIN, active, 16 if matrices else width, broadcasts, matrices, self._sample.warps
                 )
             else:
                 pattern = requests.in_sectors(relative(), active, width, kind, self._sample)

@@ -10,6 +10,7 @@ from warpbook.compiler.interface import Dim3
 from warpbook.estimator.walking.registers import WARP, Value
 
 _LANES, _FEWEST_BLOCKS, _MOST_BLOCKS = 3072, 6, 48
+_STANDARD_ERROR = 0.1
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,13 @@ class Sample:
     def lanes(self) -> int:
         return len(self.places) * self.warps * WARP
 
+    def is_enough(self, work: Value) -> bool:
+        """Say whether the mean of some work, given for each warp, is known well enough from this many blocks."""
+        each, shares = work.reshape(len(self.places), -1).sum(axis=1), self.weights / self.weights.sum()
+        inner = shares > shares.max() / 2  # an edge differs from the rest, and has its own weight for that
+        error = each[inner].std() / math.sqrt(inner.sum())
+        return len(self.places) == math.prod(self.grid) or bool(error <= _STANDARD_ERROR * (each @ shares))
+
     def special_registers(self) -> dict[str, Value]:
         block, thread = np.divmod(np.arange(self.lanes), self.warps * WARP)
         lane, (x, y, _) = thread % WARP, self.block
@@ -48,9 +56,9 @@ class Sample:
         return np.arange(self.lanes) % (self.warps * WARP) < math.prod(self.block)
 
 
-def sample_of(grid: Dim3, block: Dim3) -> Sample:
+def sample_of(grid: Dim3, block: Dim3, larger: int = 1) -> Sample:
     """Take the first block, some from each far edge, where a bounds check idles threads, and some of the rest."""
-    size = min(max(_LANES // math.prod(block), _FEWEST_BLOCKS), _MOST_BLOCKS)
+    size = min(max(_LANES // math.prod(block), _FEWEST_BLOCKS), _MOST_BLOCKS) * larger
     axes = tuple(axis for axis in range(3) if grid[axis] > 1)
     middle = [_middle(length) for length in grid]
     probes = [_place(middle), *(_place([at + (n == axis) for n, at in enumerate(middle)]) for axis in axes)]
@@ -80,7 +88,11 @@ def sample_of(grid: Dim3, block: Dim3) -> Sample:
         chosen += [_place(list(place)) for place in zip(*spread, strict=True)]
     places = list(dict.fromkeys(chosen))
     kinds = [None if place == first and place != probes[0] else edges(place) for place in places]
-    weights = np.array([1 if kind is None else shares[kind] / kinds.count(kind) for kind in kinds])
+    votes = [1 / len(probes) if place in probes else 1 for place in places]  # neighbours are much alike
+    totals = {kind: sum(vote for vote, other in zip(votes, kinds, strict=True) if other == kind) for kind in kinds}
+    weights = np.array(
+        [1 if kind is None else shares[kind] * vote / totals[kind] for kind, vote in zip(kinds, votes, strict=True)]
+    )
     return Sample(grid, block, tuple(places), weights * total / weights.sum(), axes)
 
 

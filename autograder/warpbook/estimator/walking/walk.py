@@ -36,6 +36,7 @@ _PATIENCE = 4  # times as much, for a loop that data can end
 _MOST_WORK = 3_000_000  # after which such a loop is left
 _HURRY = 3  # times an outermost loop's work, after which a loop that has run before gets two turns
 _DEEPEST_CALL = 48
+_LARGER_SAMPLE = 6  # times as many blocks are walked, if those of the first sample differ much in their work
 UNKNOWN_INSTRUCTION = 4  # in place of a region, as the source of a guess
 
 Cause = Literal["branch", "address", "unfinished", "to its bound", "waits", "call"]
@@ -54,6 +55,7 @@ class Walked:
     sample: Sample
     # The basic blocks in the order that they ran, each with how often it did so in each sampled warp.
     path: list[tuple[Block, Value]]
+    jumps: dict[Block, float]  # how many warps of the launch left each by a jump
     lanes: dict[Block, float]  # how many threads of the launch ran each
     accesses: list[Accesses]
     assumptions: list[Assumption]
@@ -68,10 +70,16 @@ def walk(
 ) -> Walked:
     """Walk one launch. `buffers` are by region, and `symbols` are what was copied to __constant__ variables."""
     with np.errstate(all="ignore"):  # idle threads divide by anything
-        walker = _Walker(kernel, step, buffers, symbols, effort)
-        walker.call(walker.flow.entry, walker.alive)
+        for larger in (1, _LARGER_SAMPLE):
+            walker = _Walker(kernel, step, sample_of(step.grid, step.block, larger), buffers, symbols, effort)
+            walker.call(walker.flow.entry, walker.alive)
+            work = sum(turns * len(block.code) for block, turns in walker.path)
+            if walker.work > _MOST_WORK / _LARGER_SAMPLE or walker.sample.is_enough(np.asarray(work)):
+                break
     accesses = list(walker.memory.accesses.values())
-    return Walked(walker.flow, walker.sample, walker.path, walker.lanes, accesses, list(walker.assumptions))
+    return Walked(
+        walker.flow, walker.sample, walker.path, walker.jumps, walker.lanes, accesses, list(walker.assumptions)
+    )
 
 
 def _banks(kernel: Kernel, step: plan.LaunchStep, symbols: Mapping[str, bytes | None]) -> dict[int, Value]:
@@ -103,11 +111,12 @@ class _Walker:
         self,
         kernel: Kernel,
         step: plan.LaunchStep,
+        sample: Sample,
         buffers: Mapping[int, Buffer],
         symbols: Mapping[str, bytes | None],
         effort: float,
     ) -> None:
-        self.flow, self.sample = flow_of(kernel), sample_of(step.grid, step.block)
+        self.flow, self.sample = flow_of(kernel), sample
         special = self.sample.special_registers()
         special["SR_SWINHI"] = np.array([SHARED << REGION_SHIFT - 32], np.uint32)
         self.registers = Registers(self.sample.lanes, self.sample.warps * WARP, special, _banks(kernel, step, symbols))
@@ -115,6 +124,7 @@ class _Walker:
         self.memory = Memory(self.flow, self.sample, buffers, shared, kernel.resources.stack_bytes)
         self.alive = self.sample.threads()
         self.path: list[tuple[Block, Value]] = []
+        self.jumps: dict[Block, float] = {}
         self.lanes: dict[Block, float] = {}
         self.assumptions: dict[Assumption, None] = {}
         self._waiting: dict[Block, Value] = {}  # the lanes that are about to run each block
@@ -233,6 +243,9 @@ class _Walker:
             if region := self._guessed([each.name], active):
                 self.assumptions[Assumption("branch", last.line, region)] = None
         jumping, staying = self._split(active, condition)
+        if jumping is not None and (block.jumps or last.name in ("CALL", "RET")):
+            turns = self._counted[2] if jumping is active else jumping.reshape(-1, WARP).any(axis=1) * self._turns
+            self.jumps[block] = self.jumps.get(block, 0) + float(turns @ self._weights)
         if last.name == "CALL" and not block.jumps:
             if jumping is not None and block.callee and self._calls < _DEEPEST_CALL and self.work < _MOST_WORK:
                 self.call(block.callee, jumping)

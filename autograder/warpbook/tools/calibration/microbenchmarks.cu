@@ -15,6 +15,10 @@ __device__ void keep(float* sink, float value) {
 
 __global__ void nothing() {}
 
+__global__ void one_load(float* sink, const float* data) { keep(sink, data[threadIdx.x]); }
+
+__global__ void one_store(float* sink) { *sink = 0; }
+
 __global__ void spin(long long clocks) {
     const long long start = clock64();
     while (clock64() - start < clocks) {}
@@ -73,7 +77,7 @@ __global__ void conversion(float* sink, int rounds, float a) {
 }
 
 __global__ void fp16(float* sink, int rounds, float a) {
-    const half2 factor = __float2half2_rn(a);
+    const half2 factor = __floats2half2_rn(a, -a);  // equal halves would compile to a form with half the rate
     half2 v[8];
     for (int c = 0; c < 8; c++) v[c] = __floats2half2_rn(threadIdx.x + c, c);
     chains(v, rounds, [=](half2 x, half2, half2) { return __hfma2(x, factor, factor); });
@@ -82,14 +86,29 @@ __global__ void fp16(float* sink, int rounds, float a) {
     keep(sink, sum);
 }
 
-// Two units in turn, since on some cards neither can take an instruction in every clock.
-__global__ void issue(float* sink, int rounds, float a) {
-    struct Pair { float real; unsigned whole; } v[8];
-    for (int c = 0; c < 8; c++) v[c] = {float(threadIdx.x + c), threadIdx.x * (c + 1) + c};
-    chains(v, rounds, [=](Pair x, Pair y, Pair z) { return Pair{fmaf(x.real, a, 1.0f), x.whole ^ (y.whole & z.whole)}; });
-    float sum = 0;
-    for (int c = 0; c < 8; c++) sum += v[c].real + v[c].whole;
+// Additions that fill the schedulers, with a product of 32 or 64 bits after every eight.
+template <bool WIDE> __global__ void among_additions(float* sink, int rounds, float a) {
+    float v[8], sum = 0;
+    unsigned long long wide[4], base = threadIdx.x * 0x100000001ull;
+    for (int c = 0; c < 8; c++) v[c] = wide[c % 4] = threadIdx.x + c;
+    #pragma unroll 1
+    for (int round = 0; round < rounds; round++)
+        #pragma unroll
+        for (int i = 0; i < 8 * LOADS; i++) {
+            v[i % 8] += 1.5f;
+            unsigned long long& product = wide[i / 8 % 4];
+            const unsigned mixed = unsigned(product) ^ (WIDE ? unsigned(product >> 32) : round);
+            if (i % 8 == 0) product = WIDE ? base + 12ull * mixed : 12u * mixed + 7;
+        }
+    for (int c = 0; c < 8; c++) sum += v[c] + wide[c % 4];
     keep(sink, sum);
+}
+
+__global__ void short_loop(float* sink, int rounds, float a) {
+    float v = threadIdx.x;
+    #pragma unroll 1
+    for (int round = 0; round < rounds; round++) v = fmaf(v, a, 1.0f);
+    keep(sink, v);
 }
 
 template <int CHAINS, int K, class Operand, class Stored>
@@ -202,6 +221,14 @@ wide_stores(float* sink, int rounds, float* data, unsigned mask, unsigned stride
     });
 }
 
+// The blocks read a table of any length from end to end, again and again.
+__global__ void rereads_in_l2(float* sink, int rounds, const float* data, unsigned blocks) {
+    float sum = 0;
+    for (int i = 0; i < ACCESSES; i++)
+        sum += __ldcg(data + (blockIdx.x % blocks * ACCESSES + i) * blockDim.x * 8 + threadIdx.x * 8);
+    keep(sink, sum);
+}
+
 __global__ void loads(float* sink, int rounds, float* data, unsigned mask, unsigned stride) {
     float sum = 0;
     sweep(rounds, mask, stride, [&](unsigned at, float) { sum += __ldcg(data + at); });
@@ -216,14 +243,30 @@ __global__ void atomics(float* sink, int rounds, float* data, unsigned mask, uns
     sweep(rounds, mask, stride, [&](unsigned at, float n) { atomicAdd(data + at, n); });
 }
 
-// Latencies: one thread follows a ring, in which each element holds the index of the next.
-
-__global__ void make_ring(unsigned* ring, unsigned nodes, unsigned stride) {
-    for (unsigned i = threadIdx.x; i < nodes; i += blockDim.x) ring[i * stride] = (i + 1) % nodes * stride;
+__global__ void integer_atomics(float* sink, int rounds, float* data, unsigned mask, unsigned stride) {
+    sweep(rounds, mask, stride, [&](unsigned at, float n) { atomicAdd(reinterpret_cast<int*>(data) + at, int(n)); });
 }
 
-template <class Next> __device__ void follow(float* sink, int rounds, Next next) {
-    unsigned at = threadIdx.x;
+// Each thread has one load under way at a time, from the first half of the data, and may store to the second.
+template <bool STORES> __global__ void trickle(float* sink, int rounds, float* data, unsigned mask) {
+    unsigned at = blockIdx.x * blockDim.x + threadIdx.x;
+    #pragma unroll 1
+    for (int round = 0; round < rounds; round++) {
+        const float value = data[at & mask];
+        if (STORES) data[(at & mask) + mask + 1] = value;
+        at += gridDim.x * blockDim.x + (value == 123.456f);
+    }
+    keep(sink, 0.1f * at);
+}
+
+// Latencies: each thread follows a ring, in which each element holds the index of the next.
+
+__global__ void make_ring(unsigned* ring, unsigned nodes, unsigned stride, unsigned lanes) {
+    for (unsigned i = threadIdx.x; i < nodes; i += blockDim.x) ring[i * stride] = (i + lanes) % nodes * stride;
+}
+
+template <class Next> __device__ void follow(float* sink, int rounds, unsigned stride, Next next) {
+    unsigned at = threadIdx.x * stride;
     #pragma unroll 1
     for (int round = 0; round < rounds; round++)
         #pragma unroll
@@ -234,17 +277,18 @@ template <class Next> __device__ void follow(float* sink, int rounds, Next next)
 __global__ void follow_shared(float* sink, int rounds) {
     __shared__ unsigned ring[32];  // of offsets in bytes, which need no arithmetic
     for (int i = 0; i < 32; i++) ring[i] = (i + 1) % 32 * 4;
-    follow(sink, rounds, [&](unsigned at) { return *reinterpret_cast<unsigned*>(reinterpret_cast<char*>(ring) + at); });
+    const auto next = [&](unsigned at) { return *reinterpret_cast<unsigned*>(reinterpret_cast<char*>(ring) + at); };
+    follow(sink, rounds, 4, next);
 }
 
-__global__ void follow_l1(float* sink, int rounds, unsigned* ring, unsigned zero) {
-    follow(sink, rounds, [=](unsigned at) { return ring[at]; });
+__global__ void follow_l1(float* sink, int rounds, unsigned* ring, unsigned stride, unsigned zero) {
+    follow(sink, rounds, stride, [=](unsigned at) { return ring[at]; });
 }
 
-__global__ void follow_l2(float* sink, int rounds, unsigned* ring, unsigned zero) {
-    follow(sink, rounds, [=](unsigned at) { return __ldcg(ring + at); });
+__global__ void follow_l2(float* sink, int rounds, unsigned* ring, unsigned stride, unsigned zero) {
+    follow(sink, rounds, stride, [=](unsigned at) { return __ldcg(ring + at); });
 }
 
-__global__ void follow_atomics(float* sink, int rounds, unsigned* ring, unsigned zero) {
-    follow(sink, rounds, [=](unsigned at) { return atomicAdd(ring + at, zero); });
+__global__ void follow_atomics(float* sink, int rounds, unsigned* ring, unsigned stride, unsigned zero) {
+    follow(sink, rounds, stride, [=](unsigned at) { return atomicAdd(ring + at, zero); });
 }
