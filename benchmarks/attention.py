@@ -58,14 +58,14 @@ SWEEP: dict[str, dict[str, Edits]] = {
         "64 queries by 64 keys": tiling(4, 1, 64, 3),
         "64 queries by 128 keys": tiling(4, 1, 128, 2),
         "8 warps of 16 queries": tiling(8, 1, 64, 1),
+        "Shrinking at every tile": {"__any_sync(0xffffffff, outgrown)": "true"},
         "One head at a time": {"(32 << 20)": "0"},
         "All heads at once": {"(32 << 20)": "(1 << 40)"},
     },
     "decode": {
-        "2 rows at a time": {"ROWS = 4;": "ROWS = 2;"},
-        "8 rows at a time": {"ROWS = 4;": "ROWS = 8;", "(THREADS, 4)": "(THREADS, 2)"},
-        "Half as many parts": {"min(4 * cuda": "min(2 * cuda"},
-        "Twice as many parts": {"min(4 * cuda": "min(8 * cuda"},
+        "4 rows at a time": {"ROWS = 8;": "ROWS = 4;", "(THREADS, 2)": "(THREADS, 4)", "min(2 * cuda": "min(4 * cuda"},
+        "One block for each head": {"min(2 * cuda": "min(0 * cuda"},
+        "Twice as many parts": {"min(2 * cuda": "min(4 * cuda"},
     },
 }
 
@@ -94,6 +94,13 @@ def flash_step(out: object, q: object, k: object, v: object, length: int) -> obj
     query, keys, values = (torch.from_dlpack(array)[None] for array in (q, k, v))
     with sdpa_kernel(SDPBackend.FLASH_ATTENTION):
         return torch.nn.functional.scaled_dot_product_attention(query[:, :, None], keys, values)
+
+
+def empty_launch(*arguments: object) -> None:
+    """What the stopwatch gives for a launch alone. The floor leaves it out."""
+    import cupy
+
+    cupy.RawKernel('extern "C" __global__ void nothing() {}', "nothing")((1,), (1,), ())
 
 
 def op_times(judge: Judge, name: str, shapes: Sequence[Shape], edits: Edits | None = None) -> list[OpTime]:
@@ -142,10 +149,11 @@ def main() -> None:
     ranked: Any = lab.exercise("attention_fast-gpu")
     versions = f"PyTorch {torch.__version__}, cuDNN {torch.backends.cudnn.version()}"
     print(f"{card.properties.name}, {versions}. FP16, in ms, by batch, heads, length and width:\n", flush=True)
+    step_peers: dict[str, Callable[..., object]] = {FLASH: flash_step, "An empty kernel": empty_launch}
     with Judge(lab, card=card) as judge:
         for title, name, shapes, peers, against in (
             ("Causal attention", "attention_fast", PREFILL, ranked.peers, FLASH),
-            ("One decoding step", "decode", DECODING, {FLASH: flash_step}, FLOOR),
+            ("One decoding step", "decode", DECODING, step_peers, FLOOR),
         ):
             times = measure(judge, card, name, shapes, peers)
             for label, edits in SWEEP[name].items() if options.sweep else ():

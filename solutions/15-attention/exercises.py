@@ -95,6 +95,14 @@ def normal(mean: float, deviation: float) -> Draw:
     return lambda random, shape: random.normal(mean, deviation, shape)
 
 
+def late_rise(random: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+    """Keys of width 64, whose last quarter scores 12 higher for a query of ones. exp(12) is just too large for FP16."""
+    keys = random.normal(0, 0.05, shape)
+    keys[:, -shape[1] // 4 :] += 1.5
+    return keys
+
+
+LATE_RISE = {"q": normal(1, 0.05), "k": late_rise}
 LARGE_SCORES = {"q": normal(0, 12), "k": normal(0, 12)}  # hundreds apart, so exp overflows at every step
 HIGH_SCORES = {"q": normal(6, 0.3), "k": normal(6, 0.3)}  # all in the hundreds, and near enough to share the weight
 LOW_SCORES = {"q": normal(50, 1), "k": normal(-50, 0.1)}  # about -20,000, from sums that FP16 cannot hold
@@ -267,6 +275,7 @@ attention_fast = KernelExercise(
         Case("one token more than 128", sized(2, 129, 64), "any length"),
         Case("an odd length", sized(1, 203, 128), "any length"),
         Case("scores hundreds apart", sized(1, 128, 64), "very large scores and sums", LARGE_SCORES),
+        Case("scores that rise by 12 near the end", sized(1, 256, 64), "very large scores and sums", LATE_RISE),
         Case("scores far below zero", sized(1, 128, 64), "very large scores and sums", LOW_SCORES),
         Case("sums too large for FP16", sized(1, 128, 64), "very large scores and sums", LARGE_SUMS),
     ],

@@ -129,13 +129,13 @@ def test_the_oracle_is_the_same_in_blocks_of_rows():
     assert abs(loaded(LAB).exercise("attention").oracle(q, k, v) - rounded(q, k, v)).max() < 1e-5
 
 
-def test_the_tools_for_compute_capability_7_5_are_right(device):
+def test_the_reference_for_compute_capability_7_5_is_right(device):
     tools = source("tensor-tools").partition("\n")[2].replace("__CUDA_ARCH__ >= 800", "0")
     variables = {"blocks_for": references()["blocks_for"], "cuda": cuda}
     kernels = source("attention_fast-kernel").replace('#include "tensor_tools"', tools)
-    for code in (kernels, source("attention_fast")):
+    for code in (kernels, source("attention_fast").replace("cuda.properties().max_shared_bytes", "64 << 10")):
         run_cell(LAB, {"id": "older", "source": code}, variables)
-    verdict = judged("attention_fast", variables["attention_fast"], "one token more than 128")
+    verdict = judged("attention_fast", variables["attention_fast"], "one token more than 128", "an odd length")
     assert verdict.status == "pass", as_text(verdict)
 
 
