@@ -62,14 +62,9 @@ def lab(context: typer.Context) -> None:
     # The environment may not be activated, and a notebook's kernel and shell commands have to find it.
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])
     variables = os.environ | {"PATH": path} | _authoring(folder)
-    command = [
-        sys.executable,
-        "-m",
-        "jupyterlab",
-        *_landing(folder, context.args),
-        *_shell(context.args),
-        *context.args,
-    ]
+    # jsonschema would spend seconds on this optional grammar, which none of Jupyter's schemas uses.
+    start = "import sys; sys.modules['rfc3987_syntax'] = None; from jupyterlab.labapp import main; sys.exit(main())"
+    command = [sys.executable, "-c", start, *_landing(folder, context.args), *_shell(context.args), *context.args]
     if sys.platform == "win32":  # whose exec returns to the prompt while the server runs
         raise typer.Exit(subprocess.call(command, env=variables))
     os.execve(sys.executable, command, variables)
