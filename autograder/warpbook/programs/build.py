@@ -16,7 +16,7 @@ from warpbook.emulator import build as emulator
 from warpbook.emulator.translate import rewrite
 from warpbook.errors import CompileError, Error
 from warpbook.programs import optimised, translate, vetting
-from warpbook.programs.sources import INCLUDE, Sources, lacks, preprocess
+from warpbook.programs.sources import INCLUDE, Expanded, Sources, lacks, preprocess
 from warpbook.programs.translate import Parsed
 
 _PACKAGE = Path(__file__).parent
@@ -51,12 +51,15 @@ def prepare() -> Path:
     return toolchain.build(key, [[*step, "-o", "runtime.o"]], failure, section="runtime").absolute() / "runtime.o"
 
 
-def build(sources: Sources, ending: Callable[[Parsed], str] | None = None) -> Executable:
-    """Build a program, or find it in the cache. `ending` writes more C++ for the end of its first source.
+def build(sources: Sources) -> Executable:
+    """Build a program, or find it in the cache. Raises CompileError or NotEmulated."""
+    return build_expanded(sources, *preprocess(sources))
 
-    Raises CompileError or NotEmulated.
-    """
-    expanded, listing = preprocess(sources)
+
+def build_expanded(
+    sources: Sources, expanded: list[Expanded], listing: Listing, ending: Callable[[Parsed], str] | None = None
+) -> Executable:
+    """Like `build`, for sources that are preprocessed. `ending` writes more C++ for the end of the first."""
 
     def fill(folder: Path) -> None:
         units = [translate.parse(each, listing) for each in expanded]

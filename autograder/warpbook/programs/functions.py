@@ -48,7 +48,8 @@ class Library:
             program = native.build(sources.of_cell(self.source, build.entry_table(self.parsed)), self._capability)
             return session.Outcome(native.run(program, words, show), (), ())
         if not (self._executable and self._executable.path.exists()):  # the cache may have been emptied
-            self._executable = build.build(sources.of_cell(self.source), build.entry_table)
+            expanded, listing = [self.parsed.expanded], self.parsed.unit.listing
+            self._executable = build.build_expanded(sources.of_cell(self.source), expanded, listing, build.entry_table)
         outcome = session.run(self._executable, words, settings, show=show, warn=warn)
         if outcome.status == -signal.SIGKILL:
             raise MachineError("The program was killed, most likely because the machine ran out of memory.")
