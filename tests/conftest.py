@@ -1,11 +1,21 @@
+import gc
 import os
 import re
+import sys
+from pathlib import Path
 
 import pytest
+
+import warpbook.course  # noqa: F401 - it spares nbformat a slow import, if it comes first
 
 # Tests run side by side, and their arrays are small.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# Tests start Python a thousand times, and each would compile again what it imports.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
+# Collecting garbage walks through every library that a test has imported. This makes it rare.
+gc.set_threshold(10_000)
 
 # The files test_NAME.py that `make quick` runs, by folder. All others are marked `slow`.
 # A file belongs here if it takes a few seconds of CPU time. Mark single tests in it `slow` to keep it so.
@@ -31,6 +41,8 @@ QUICK = {
 }
 # The files whose names do not hold the numbers of the labs that they test.
 LABS_OF_FILE = {"test_perceptron_labs.py": ("01", "03"), "test_conv_contest.py": ("10",)}
+# The folders whose tests are about what is graded, and not about the workers that grade it.
+KEEPING_WORKERS = ("cli", "course", "first_hour")
 
 
 def pytest_addoption(parser):
@@ -48,7 +60,11 @@ def labs_of(item):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
-    """Mark the slow tests, and apply --lab. GPU tests take turns, since an Op Time on a shared card is unreliable."""
+    """Mark the slow tests, apply --lab, and say which tests go to one worker.
+
+    GPU tests take turns, since an Op Time on a shared card is unreliable. A file's other tests share fixtures and
+    compiled kernels, unless each is about a lab of its own.
+    """
     if (lab := config.getoption("lab")) is not None:
         number = lab.split("-")[0].zfill(2)
         config.hook.pytest_deselected(items=[item for item in items if number not in labs_of(item)])
@@ -58,6 +74,8 @@ def pytest_collection_modifyitems(config, items):
             item.add_marker(pytest.mark.slow)
         if item.get_closest_marker("gpu"):
             item.add_marker(pytest.mark.xdist_group("gpu"))
+        elif "lab" not in getattr(getattr(item, "callspec", None), "params", ()):
+            item.add_marker(pytest.mark.xdist_group(f"{item.path.parent.name}.{item.path.stem}"))
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -69,6 +87,18 @@ def pytest_runtest_setup(item):
     if wants_gpu and not survey().cards:
         pytest.skip(survey().problem or "needs an NVIDIA GPU, and this machine has none")
     os.environ["WARPBOOK_DEVICE"] = "gpu" if wants_gpu else "emulator"
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _workers(request):
+    import sharing
+
+    if request.path.relative_to(Path(__file__).parent).parts[0] in KEEPING_WORKERS:
+        with sharing.keeping_workers():
+            yield
+    else:
+        sharing.end_workers()
+        yield
 
 
 @pytest.fixture(params=["emulator", pytest.param("gpu", marks=pytest.mark.gpu)])

@@ -19,7 +19,6 @@ from warpbook.course.setup.create import create_course
 from warpbook.student.index import write_index
 
 expect = pytest.importorskip("playwright.sync_api").expect
-pytestmark = pytest.mark.xdist_group("browser")
 TINY = classroom.TINY.name
 TINY_NOTEBOOK = f"{TINY}/{TINY}.ipynb"
 

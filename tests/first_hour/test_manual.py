@@ -21,11 +21,11 @@ from course import classroom, term
 from first_hour import machines, manual
 from first_hour.machines import ROOT
 from runner.campus import command, configure
+from warpbook.compiler import cache
 from warpbook.course import samples
 from warpbook.course.layout import find_course
 
 KERNELS, CONVOLUTION, CONTEST = "03-gpu-kernels", "08-convolution", "10-conv-contest"
-pytestmark = pytest.mark.xdist_group("manual")
 
 
 def solved(lab, *only):
@@ -44,7 +44,7 @@ def running(folder, script):
     """A shell script, in an activated environment. Gives a function that waits for it to print something."""
     log = folder / f"{free_port()}.log"
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    variables = os.environ | {"PATH": path, "HOME": str(folder), "WARPBOOK_CACHE": str(folder / "cache")}
+    variables = os.environ | {"PATH": path, "HOME": str(folder), "WARPBOOK_CACHE": str(cache.folder("kernels").parent)}
     with log.open("w") as output:
         shell = subprocess.Popen(
             ["bash", "-ec", script], cwd=folder, env=variables, stdout=output, stderr=output, start_new_session=True

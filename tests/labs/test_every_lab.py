@@ -4,6 +4,7 @@ import copy
 import functools
 import re
 import shutil
+from contextlib import nullcontext
 from pathlib import Path
 
 import nbformat
@@ -11,6 +12,7 @@ import pytest
 from nbclient import NotebookClient
 
 from labs.references import need_drivers
+from sharing import compiling_once
 from warpbook.course import samples
 from warpbook.course.release import build
 from warpbook.course.release.validation import Validator
@@ -46,7 +48,8 @@ def validated(lab, device):
     need_drivers(lab)
     folder = ROOT / "solutions" / lab
     wrong = samples.wrong_answers(folder) if device == "emulator" else ()
-    report = Validator(folder, built(lab), SEED).run(wrong)
+    with compiling_once() if device == "emulator" else nullcontext():
+        report = Validator(folder, built(lab), SEED).run(wrong)
     assert report.reference, report.faults or report.unchecked
     return report
 

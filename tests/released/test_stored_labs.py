@@ -13,8 +13,9 @@ from subprocess import run
 
 import pytest
 
-from released.commands import environment, warpbook
+from released.commands import environment
 from released.names import resolves, used_names
+from runner.campus import command
 
 LABS = [
     "01-cpu-inference",
@@ -85,8 +86,9 @@ def test_names_that_are_gone_are_noticed():
 def test_a_stored_lab_passes_a_right_answer_and_fails_a_wrong_one(lab, old_checkout, tmp_path):
     script = [Path(__file__).with_name("store_lab.py"), lab, tmp_path, *["whole"] * WHOLE]
     exercise = python(*script, PYTHONPATH=old_checkout / "autograder")
-    warpbook(tmp_path / "course", "grade", lab, "--jobs", "1")
-    rows = json.loads(warpbook(tmp_path / "course", "export", "--format", "json"))["grades"]
+    command(tmp_path / "course", "grade", lab, "--jobs", "1")
+    command(tmp_path / "course", "export", "--format", "json", "--output", tmp_path / "grades.json")
+    rows = json.loads((tmp_path / "grades.json").read_bytes())["grades"]
     cells = {row["student"]: row["exercises"] for row in rows}
     right, wrong = (cells[student][f"check-{exercise}"] for student in ("right", "wrong"))
     assert (right["verdict"], right["score"], wrong["verdict"]) == ("pass", right["max_score"], "fail")

@@ -14,7 +14,7 @@ from warpbook.course.gradescope.building import write_autograder
 from warpbook.course.release.publish import release
 from warpbook.course.setup.create import create_course
 
-pytestmark = [pytest.mark.xdist_group("gradescope"), pytest.mark.timeout(1800)]
+pytestmark = pytest.mark.timeout(1800)
 LAB = TINY.name
 PYTHON = "/opt/warpbook/python/bin/python"
 Format = Literal["text", "html", "simple_format", "md", "ansi"]
