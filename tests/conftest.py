@@ -42,7 +42,7 @@ QUICK = {
 # The files whose names do not hold the numbers of the labs that they test.
 LABS_OF_FILE = {"test_perceptron_labs.py": ("01", "03"), "test_conv_contest.py": ("10",)}
 # The folders whose tests are about what is graded, and not about the workers that grade it.
-KEEPING_WORKERS = ("cli", "course", "first_hour")
+KEEPING_WORKERS = ("cli", "course", "first_hour", "released")
 
 
 def pytest_addoption(parser):

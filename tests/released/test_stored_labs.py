@@ -13,9 +13,11 @@ from subprocess import run
 
 import pytest
 
+from course import classroom
 from released.commands import environment
 from released.names import resolves, used_names
 from runner.campus import command
+from warpbook.course.layout import find_course
 
 LABS = [
     "01-cpu-inference",
@@ -86,7 +88,7 @@ def test_names_that_are_gone_are_noticed():
 def test_a_stored_lab_passes_a_right_answer_and_fails_a_wrong_one(lab, old_checkout, tmp_path):
     script = [Path(__file__).with_name("store_lab.py"), lab, tmp_path, *["whole"] * WHOLE]
     exercise = python(*script, PYTHONPATH=old_checkout / "autograder")
-    command(tmp_path / "course", "grade", lab, "--jobs", "1")
+    assert classroom.grade(find_course(tmp_path / "course"), lab) == {"right": "graded", "wrong": "graded"}
     command(tmp_path / "course", "export", "--format", "json", "--output", tmp_path / "grades.json")
     rows = json.loads((tmp_path / "grades.json").read_bytes())["grades"]
     cells = {row["student"]: row["exercises"] for row in rows}

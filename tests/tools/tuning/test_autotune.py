@@ -11,10 +11,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import matplotlib.pyplot as plt
-import nbformat
 import numpy as np
 import pytest
-from nbclient import NotebookClient
 
 import warpbook
 from warpbook import cuda, estimator, opencl
@@ -300,6 +298,9 @@ def test_an_oracles_fingerprint_follows_what_it_calls_and_encloses():
 
 
 def test_in_jupyter_the_manuals_examples_run_and_progress_comes_and_goes(platform, tmp_path):
+    import nbformat  # it takes seconds, and another process imports this file
+    from nbclient import NotebookClient
+
     examples = re.findall(
         r"```python\n(.*?)```", (HERE.parents[2] / "docs/student/autotuning.md").read_text(), re.DOTALL
     )
