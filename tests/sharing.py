@@ -54,9 +54,12 @@ def compiling_once():
 
     So each source is still compiled in a sandbox, but not again in its executor's, or by a later test outside one.
     """
+    if launching.probe().kind != "bubblewrap":  # under Landlock, a linker may chmod only in the sandbox's own folder
+        yield
+        return
     kernels = cache.folder("kernels").resolve()
     kernels.mkdir(parents=True, exist_ok=True)
-    make_folders, rules, command = environment.make_folders, launching._landlock_rules, launching._bubblewrap_command
+    make_folders, command = environment.make_folders, launching._bubblewrap_command
     with tempfile.TemporaryDirectory(dir=kernels.parent) as folder, pytest.MonkeyPatch.context() as patch:
         shared = Path(folder)
 
@@ -65,7 +68,6 @@ def compiling_once():
             (scratch / "cache/kernels").symlink_to(shared)
 
         patch.setattr(environment, "make_folders", with_link)
-        patch.setattr(launching, "_landlock_rules", lambda seen, writable: rules(seen, [*writable, shared]))
         patch.setattr(
             launching,
             "_bubblewrap_command",
