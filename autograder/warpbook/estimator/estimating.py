@@ -29,8 +29,9 @@ from warpbook.estimator.walking.walk import walk
 Step = plan.LaunchStep | plan.UploadStep | plan.CopyStep | plan.SymbolStep | plan.GemmStep | HostCopy
 
 # The range is the estimate divided and multiplied by a factor. The first covers the errors in docs/performance.md.
-# The second is a choice: it widens the range once for a card that was not measured, and once for made-up values.
-RANGE, WIDER = 1.5, 1.5
+# The second is a choice: it widens the range once for a card that was not measured, and once for made-up values
+# or for a call that is mostly cuBLAS's.
+RANGE, WIDER = 1.3, 1.5
 _MOST_WALKS = 16  # for a call. Past that, a launch is taken to be like an earlier one of its kernel
 _MANY_STEPS = 8
 _MOST_CAUSES, _SMALLEST_CAUSE = 4, 0.05
@@ -292,7 +293,8 @@ class _Run:
                 f"The {len(self._call.steps):,} steps are queued in advance, as for Op Time. "
                 f"Python needs {duration(host)} or more to queue them."
             ] = None
-        factor = RANGE * WIDER ** (self._guessed + (not card.measured))
+        unread = any(part.name == "cuBLAS" and 2 * part.milliseconds > time for part in parts)
+        factor = RANGE * WIDER ** ((self._guessed or unread) + (not card.measured))
         return Estimate(
             name=self._call.name,
             card=card,

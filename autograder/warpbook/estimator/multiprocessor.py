@@ -93,8 +93,6 @@ def _issue_slots(block: Block, card: Card) -> Iterator[float]:
 def _memory(i: Instruction, found: list[Accesses], runs: float, traffic: Traffic, card: Card) -> Iterator[Cost]:
     if i.name == "BAR":
         yield Cost(i, "barriers", (card.large_barrier_clocks - card.barrier_clocks) / (32 - 8))
-    elif i.name == "LDC" and not i.uniform and not found:
-        yield Cost(i, "constant memory", 1 / card.constant_rate)
     elif i.name in SPACES or i.name == "S2R":  # it takes its turn in the pipe even if a condition leaves it no lane
         yield Cost(i, "L1 and shared memory", max(0, 1 - sum(each["requests"] for each in found) / runs))
     for each in found:

@@ -60,10 +60,11 @@ def in_atomic_units(stream: Stream, sample: Sample, at_once: float, card: Card) 
 
     # Blocks that share no line use only a part of the array at any moment.
     touched = len(np.unique(line * len(sample.places) + block)) / len(sample.places)
-    lines = max(1, stream.footprint[2])
+    lines = whole = max(1, stream.footprint[2])
     if stream.is_local:
-        lines = max(min(touched, lines), lines * at_once)
-    slices = max(min(lines, _SLICES_OF_A_PAGE), lines * LINE / PAGE * _SLICES_OF_A_PAGE)
+        lines = max(min(touched, whole), whole * at_once)
+    pages = min(whole, lines + PAGE / LINE) * LINE / PAGE  # a part begins and ends inside a page
+    slices = max(min(whole, _SLICES_OF_A_PAGE), pages * _SLICES_OF_A_PAGE)
     slice_of = line // (PAGE // LINE) * _SLICES_OF_A_PAGE + line % _SLICES_OF_A_PAGE
     hottest = max(
         _hottest(slice_of, block, in_slice, sample),
