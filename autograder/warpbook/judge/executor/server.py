@@ -46,6 +46,7 @@ def _load_libraries() -> None:
     for kind in ("accuracy", "best_of", "function", "question", "timed"):  # for a lab's exercises.py
         importlib.import_module(f"warpbook.judge.kinds.{kind}")
     importlib.import_module("warpbook.nets.layers")
+    importlib.import_module("cupyx.scipy.special")  # CuPy imports it, in 0.15 s, at the first NumPy ufunc on its arrays
     with contextlib.suppress(ImportError, OSError, RuntimeError):  # a request that needs cuBLAS reports that
         from cupy_backends.cuda.libs import cublas  # noqa: F401
 
