@@ -75,7 +75,7 @@ def _scale(figure: str, sheet: Sheet) -> float:
         return (
             chip * architecture(sheet.compute_capability).fp32_rate / architecture(_LENDER.compute_capability).fp32_rate
         )
-    if figure in ("gemm_tf32_tflops", "gemm_fp16_tflops"):
+    if figure in ("gemm_tf32_tflops", "gemm_fp16_tflops", "gemm_unaligned_tflops"):
         return chip * sheet.tensor_fp16_rate / _LENDER.tensor_fp16_rate
     if figure.startswith("same_") or figure == "block_starts_per_ns":
         return clock  # one unit of the chip does all of this work

@@ -120,6 +120,7 @@ class Card(Model):
     gemm_fp32_tflops: Figure
     gemm_tf32_tflops: Figure  # the same as FP32's on a card without TF32
     gemm_fp16_tflops: Figure
+    gemm_unaligned_tflops: Figure  # in FP16 on 4,095, so that rows do not begin at multiples of 16 bytes
     gemm_us: Figure  # one product of 32 x 32 matrices, by the stopwatch
     gemm_fp16_us: Figure
 

@@ -139,6 +139,7 @@ class Microbenchmarks:
             "gemm_fp32_tflops": partial(self._gemm_tflops, self._floats, "fp32"),
             "gemm_tf32_tflops": partial(self._gemm_tflops, self._floats, "tf32" if has_tf32 else "fp32"),
             "gemm_fp16_tflops": partial(self._gemm_tflops, self._halves, "fp32"),
+            "gemm_unaligned_tflops": partial(self._gemm_tflops, self._halves, "fp32", shorter=1),
             "gemm_us": lambda: 1e3 * self._gemm_milliseconds(self._floats, "fp32", 32),
             "gemm_fp16_us": lambda: 1e3 * self._gemm_milliseconds(self._halves, "fp32", 32),
         }
@@ -264,8 +265,9 @@ class Microbenchmarks:
         a, b, c = (matrices[index] for index in range(3))
         return self._warm(lambda: gemmEx("N", "N", n, n, n, 1, a, n, b, n, 0, c, n, compute))
 
-    def _gemm_tflops(self, matrices: cuda.Array, compute: Compute) -> float:
-        return 2 * self._side**3 / (1e9 * self._gemm_milliseconds(matrices, compute, self._side))
+    def _gemm_tflops(self, matrices: cuda.Array, compute: Compute, shorter: int = 0) -> float:
+        side = self._side - shorter
+        return 2 * side**3 / (1e9 * self._gemm_milliseconds(matrices, compute, side))
 
 
 def _power_of_two(most: int) -> int:
