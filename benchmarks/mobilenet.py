@@ -42,9 +42,9 @@ LAB = SOLUTIONS / "12-mobilenet"
 INPUTS = ("x", "dw", "db", "pw", "pb")
 BURST = 25  # calls in a row
 PAUSE_SECONDS = 0.1  # for the other library's threads to stop spinning
-# For the early and the late block, the TF32 kernel's (rows, warps). The first is its setting, and has not been timed.
+# For the early and the late block, the TF32 kernel's (rows, warps). The first is its setting: the H200's fastest.
 TF32_TILES = (
-    [(7, 2), (2, 2), (4, 2), (8, 2), (1, 2), (3, 2), (5, 2)],
+    [(5, 2), (1, 2), (2, 2), (3, 2), (4, 2), (7, 2), (8, 2)],
     [(7, 8), (7, 4), (5, 8), (5, 4), (4, 8), (2, 8), (2, 16)],
 )
 TF32 = "Fused, TF32"
@@ -181,11 +181,14 @@ def on_gpu(lab: Lab, card: driver.Card, sweep: bool) -> None:
             if card.properties.compute_capability >= (8, 0):
                 tried = tiles if sweep else tiles[:1]
                 tiled.append(dict(zip(tried, map(median, checked_tf32(exercise, inputs, tried)), strict=True)))
-    fastest = [min(column) for column in zip(*times.values(), strict=True)]
+    fastest, strict = (
+        [min(column) for column in zip(*(row for name, row in times.items() if word in name), strict=True)]
+        for word in ("PyTorch", "strict")
+    )
     rows = {"Floor": [each.floor for each in ours], "Fused reference, FP32": [each.milliseconds for each in ours]}
     table = {name: [f"{each:.3f}" for each in row] for name, row in (rows | times).items()}
-    ratios = (theirs / each.milliseconds for theirs, each in zip(fastest, ours, strict=True))
-    table["**FP32, times as fast as PyTorch's best**"] = [f"**{ratio:.2f}**" for ratio in ratios]
+    ratios = (theirs / each.milliseconds for theirs, each in zip(strict, ours, strict=True))
+    table["**FP32, times as fast as PyTorch's best in FP32**"] = [f"**{ratio:.2f}**" for ratio in ratios]
     table |= tf32_rows(tiled, fastest) if tiled else {TF32: ["needs compute capability 8.0"] * len(ours)}
     show(
         f"{card.properties.name}, PyTorch {torch.__version__}, cuDNN {torch.backends.cudnn.version()}. Batch 64", table
