@@ -36,7 +36,7 @@ from warpbook.labformat.code import is_cpp
 CPU_LAB, GPU_LAB = "01-cpu-inference", "10-conv-contest"
 SHORT_SIZES = 4, 12  # nbgrader grades one at a time, so its time for a class lies on the line through these two
 GRADINGS = 10  # of the one submission whose Op Time is followed
-IDLE_GRADINGS = 3
+IDLE_GRADINGS = 2
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,13 @@ ON_THE_CARD = (
 NEEDS_THE_CARD = "open('card')\n"
 
 
+def outcome_of(defining, needs_the_card):
+    cells = needs_the_card + DOUBLE, check("double", "double-gpu"), defining, TWICE, check("twice")
+    given = job(*cells, seed=b"seed")
+    files = given.lab_files | {"exercises.py": (EXERCISES + WITH_A_KERNEL + ON_THE_CARD).encode()}
+    return run.run_job(given.model_copy(update={"lab_files": files}))
+
+
 @pytest.fixture
 def graded(monkeypatch):
     """Run cells, and return the statuses with a list of what happened."""
@@ -46,13 +53,7 @@ def graded(monkeypatch):
     monkeypatch.setattr(run, "cards", lambda: (Card("stand-in", EMULATED),))
     monkeypatch.setattr(run, "holding", holding)
 
-    def grade(defining):
-        cells = NEEDS_THE_CARD + DOUBLE, check("double", "double-gpu"), defining, TWICE, check("twice")
-        given = job(*cells, seed=b"seed")
-        files = given.lab_files | {"exercises.py": (EXERCISES + WITH_A_KERNEL + ON_THE_CARD).encode()}
-        return statuses(run.run_job(given.model_copy(update={"lab_files": files}))), events
-
-    return grade
+    return lambda defining: (statuses(outcome_of(defining, NEEDS_THE_CARD)), events)
 
 
 @pytest.mark.parametrize(("value", "status"), [("2 * x[threadIdx.x]", "pass"), ("x[threadIdx.x]", "fail")])
@@ -66,3 +67,12 @@ def test_a_kernel_whose_cell_needs_the_card_is_judged_again_with_it(graded):
     found, events = graded(NEEDS_THE_CARD + kernel())
     assert found == {"double": "pass", "twice": "pass"}
     assert events == ["twice", "lock", "double-gpu", "twice", "stop", "unlock"]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("kernel_needs_it", [False, True])
+def test_with_a_real_card(kernel_needs_it):
+    needs_the_card = "from warpbook import cuda\nassert cuda.on_gpu()\n"
+    outcome = outcome_of(needs_the_card * kernel_needs_it + kernel(), needs_the_card)
+    assert statuses(outcome) == {"double": "pass", "twice": "pass"}
+    assert outcome.verdicts["check-twice"].device.endswith(" and emulator")
