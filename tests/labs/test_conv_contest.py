@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 
+import cnn
 import convolution
 import pytest
 from convolution_references import CONTEST, ENTRY, FASTEST, references
@@ -81,7 +82,7 @@ def test_the_reference_fits_each_kind_of_card(capability):
         pytest.skip(why)
     (source,) = plan_for_layer_2(FASTEST).modules
     resources = nvrtc.build(source, capability).resources
-    assert len(resources) == 4
+    assert len(resources) == 5
     for name, used in resources.items():
         assert used.spill_bytes == 0 and used.shared_bytes <= 48 << 10, name
 
@@ -139,3 +140,15 @@ def test_the_lessons_experiment_stores_whole_float4s():
     cell = next(each.source for each in master("10-conv-contest").cells if "void fill_planes_kernel" in each.source)
     ptx = nvrtc.build(Source(code=cell.removeprefix("%%cuda")), (9, 0)).ptx
     assert 0 < ptx.count("st.global") == ptx.count("st.global.v4")
+
+
+def test_the_cnn_benchmarks_operators_convolve_rectify_and_pool(device):
+    torch = pytest.importorskip("torch")
+    if cuda.properties().compute_capability < (8, 0):
+        pytest.skip("needs mma.sync")
+    random, place = torch.Generator().manual_seed(0), "cuda" if cuda.on_gpu() else "cpu"
+    for operator, arguments, pool in zip(cnn.operators(), convolution.both_layers(2), (2, 4), strict=True):
+        # FP16 holds small whole numbers exactly.
+        x, w = (torch.randint(-9, 10, arguments[name].shape, generator=random).float() for name in "xw")
+        expected = torch.max_pool2d(torch.conv2d(x.double(), w.double()).relu(), pool, ceil_mode=True)
+        assert torch.equal(operator(x.to(place), w.to(place)).cpu(), expected.float())
