@@ -14,7 +14,7 @@ from warpbook.compiler.cards import Card
 from warpbook.estimator.walking.contents import CONSTANT, LOCAL, REGION_SHIFT
 from warpbook.estimator.walking.memory import Accesses
 from warpbook.estimator.walking.registers import Value
-from warpbook.estimator.walking.requests import SECTOR, SLOT_SHIFT
+from warpbook.estimator.walking.requests import LINE, SECTOR, SLOT_SHIFT
 from warpbook.estimator.walking.sampling import Sample
 
 # Traffic is counted in sectors, in DRAM's bursts of 64 bytes, in lines, and in the 256 bytes that DRAM serves best
@@ -95,7 +95,9 @@ def traffic(
     # A row for each stream: what one block touches, and how much of that its neighbour along each axis does too.
     order = np.argsort(touches.keys, kind="stable")
     fresh, spread, own, overlap = _footprints(touches, order, len(grouped), sample)
-    distance = _distances(touches, order, float(own[:, 0].sum()), l1_bytes / resident / SECTOR) * SECTOR
+    # L1 keeps room for a whole line, however few of its sectors are asked for.
+    sparse = LINE / SECTOR * sum(each["lines"] for each in accesses) / sum(each["sectors"] for each in accesses)
+    distance = _distances(touches, order, float(own[:, 0].sum()), l1_bytes / resident / SECTOR / sparse) * SECTOR
     sectors = np.bincount(stream_of, [each["sectors"] for each in accesses])
     asked = np.bincount(stream_of, touches.asked)
     like_traced = np.divide(sectors, asked, out=np.zeros(len(asked)), where=asked > 0)  # how many such blocks
@@ -124,7 +126,8 @@ def traffic(
     first = np.isinf(distance)
     really = np.where(first, (own[:, 0] / np.maximum(fresh, 1e-9))[streams], 0)
     distance = np.where(first, own[:, 0].sum() * SECTOR, distance)
-    l1_miss = really + (1 - really) * (1 - survives(distance * resident, l1_bytes))
+    in_lines = np.maximum(distance, np.minimum(distance * sparse, own[:, 2].sum() * LINE))
+    l1_miss = really + (1 - really) * (1 - survives(in_lines * resident, l1_bytes))
     everything = footprint[:, 0].sum() * SECTOR
     l2_miss = (1 - really) * (1 - survives(np.minimum(distance * together, everything), l2_capacity(card)))
     lost = np.bincount(streams, l2_miss * touches.weights, len(grouped)) / sample.traced

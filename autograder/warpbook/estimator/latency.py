@@ -94,6 +94,12 @@ def alone(
     idle = np.minimum(first[at, None] * np.minimum(most[at], np.maximum(most[ends], 1)), waiting)
     barrier = card.barrier_clocks + (card.large_barrier_clocks - card.barrier_clocks) * (sample.warps - 8) / (32 - 8)
     clocks = (idle + combined(waiting - idle, working, order=LOOSELY)).sum(axis=0) + barrier * (barred @ most)
+    # A new block's warps all read their parameters first. Reading the stack's address is part of the turnaround.
+    clocks += (
+        max(0, sum(i.name == "LDC" and not i.uniform for i in walked.flow.entry.code) - 1)
+        * sample.warps
+        / card.constant_rate
+    )
 
     shares = sample.weights / sample.weights.sum()
     means, waits = np.bincount(visits, most @ shares), defaultdict[Instruction, float](float)
@@ -137,7 +143,8 @@ def _beyond_l1(pages: float, from_dram: float, card: Card) -> float:
 
     in_l2 = slowest(pages, card.l2_clocks, card.l2_slowest_clocks)
     in_dram = slowest(pages * from_dram, card.dram_clocks, card.dram_slowest_clocks)
-    return in_l2 + from_dram * (in_dram - in_l2) - card.l1_clocks
+    chance: float = 1 - (1 - from_dram) ** max(1, pages)
+    return in_l2 + chance * (in_dram - in_l2) - card.l1_clocks
 
 
 def _follow(
@@ -186,7 +193,7 @@ def _follow(
         elif i.sets is not None and i.sets < len(boards):
             boards[i.sets].append(copies.pop() if i.name == "LDGDEPBAR" and copies else (due, i))
         stall = {"BAR": 0, "MEMBAR": card.atomic_clocks}.get(i.name, max(1, i.stall))
-        stall += jumping * card.jump_clocks * (i is block.code[-1])
+        stall += card.jump_clocks * (jumping * (i is block.code[-1]) + (i.name == "BSYNC"))
         spent[i] += stall
         now += stall
     after = (

@@ -18,7 +18,7 @@ from warpbook.estimator.whole_card import bandwidth
 
 # The tiles of the output that cuBLAS chooses among. A smaller one loads more for each multiply-add.
 _TILES = ((256, 128), (128, 128), (128, 64), (64, 64), (128, 32), (64, 32), (32, 32))
-_VECTOR_TILE = (32, 1)  # a matrix times a vector has kernels of its own
+_VECTOR_TILE, _THIN_TILE = (32, 1), (128, 4)  # a matrix times one vector, or a few, has kernels of its own
 _UNEVEN_TILE = (192, 96)  # FP16 has many more shapes, so its last wave is seldom nearly empty
 _BYTES_AHEAD = 256  # of each row, that are on their way at once in its kernels for tensor cores and for vectors
 _SPLITS, _DEPTH = (1, 2, 4, 8, 16, 32), 32  # a long sum is split among blocks, and is rounded up to steps of this depth
@@ -116,7 +116,10 @@ def product(step: plan.GemmStep, cached: dict[int, float], card: Card) -> Timed:
         )
     dram = (read + written) / bandwidth(read, written, card) * 1e-6
     tensor = uses_tensor_cores(step)
-    tiles = [*_TILES, *[_VECTOR_TILE] * (min(m, n) == 1), *[_UNEVEN_TILE] * (operand == 2)]
+    if tensor and any(matrix.leading * operand % 16 for matrix in (shape.a, shape.b)):  # not for its fast kernels
+        rate = min(rate, 1e9 * card.gemm_unaligned_tflops)
+    tiles = [*_TILES, *[_VECTOR_TILE] * (min(m, n) == 1), *[_THIN_TILE] * (min(m, n) <= 4)]
+    tiles += [_UNEVEN_TILE] * (operand == 2)
     ahead = _BYTES_AHEAD // operand if tensor or min(m, n) == 1 else _DEPTH
     options = []
     for (rows, columns), split in itertools.product([*tiles, *(tile[::-1] for tile in tiles)], _SPLITS):

@@ -67,7 +67,9 @@ def _arithmetic(block: Block, jumping: float, idle: str, card: Card) -> Iterator
     reals = sum(clocks for clocks, real in floats if real)
     shared = max(integers, reals + integers * card.integer_multiply_rate / card.fp32_rate) / max(integers + reals, 1e-9)
     for i, slots, pipe in zip(block.code, _issue_slots(block, card), pipes, strict=True):
-        yield Cost(i, "instruction issue", (slots + jumping * (i is block.code[-1])) / SCHEDULERS, idle)
+        yield Cost(
+            i, "instruction issue", (slots + jumping * (i is block.code[-1]) + (i.name == "BSYNC")) / SCHEDULERS, idle
+        )
         if pipe:
             yield Cost(i, pipe[0], pipe[1] * (shared if pipe[0] == "FP32" else 1), idle)
 

@@ -21,7 +21,6 @@ class Sheet(NamedTuple):
 
 
 SHEETS = {
-    "H100": Sheet((9, 0), 132, 1980, 80, 50, 3350, 64, 2048, 1024, 128),
     "A100": Sheet((8, 0), 108, 1410, 40, 40, 1555, 32, 1024, 512, 128),
     "T4": Sheet((7, 5), 40, 1590, 16, 4, 320, 16, 512, None, 64, shuffle_rate=16),
     "RTX 4090": Sheet((8, 9), 128, 2520, 24, 72, 1008, 32, 256, 128, 64),
@@ -54,8 +53,6 @@ def from_data_sheet(name: str, lender: Card) -> Card:
         "tensor_fp16_rate": sheet.tensor_fp16_rate,
         "tensor_tf32_rate": sheet.tensor_tf32_rate,
     }
-    if sheet.compute_capability == lender.compute_capability:  # wmma falls as far short of the peak on both
-        del given["tensor_fp16_rate"], given["tensor_tf32_rate"]
     lent = lender.model_dump(exclude={"version", "assumed", *given})
     scaled = {figure: value * _scale(figure, sheet) for figure, value in lent.items()}
     if sheet.tensor_tf32_rate is None:

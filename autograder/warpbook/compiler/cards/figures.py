@@ -58,13 +58,11 @@ class Card(Model):
     dram_write_gbs: Figure
     dram_copy_gbs: Figure  # bytes read plus bytes written
 
-    # Accesses of 4 bytes, each to a 32-byte sector of its own. "Partial": consecutive sectors. "Scattered": random.
+    # Accesses of 4 bytes, each to a 32-byte sector of its own. "Scattered": at random.
     l2_scattered_loads_per_ns: Figure
-    l2_partial_stores_per_ns: Figure
     l2_scattered_stores_per_ns: Figure
     dram_strided_loads_per_ns: Figure  # 128 bytes apart
     dram_scattered_loads_per_ns: Figure
-    dram_partial_stores_per_ns: Figure
     dram_strided_stores_per_ns: Figure
     dram_scattered_stores_per_ns: Figure
 
