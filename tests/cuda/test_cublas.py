@@ -69,3 +69,12 @@ def test_a_transposed_view_is_refused():
     a = cuda.zeros((3, 3), np.float32)
     with pytest.raises(LaunchError, match="b is a transposed"):
         cuda.cublas.gemmEx("N", "N", 3, 3, 3, 1, a, 3, a.T, 3, 0, cuda.empty_like(a), 3)
+
+
+def test_a_repeated_call_follows_its_arrays_and_factors(device):
+    eye = cuda.asarray(np.eye(4, dtype=np.float32))
+    values = np.arange(32, dtype=np.float32).reshape(2, 4, 4)
+    x, y = cuda.asarray(values), cuda.empty((2, 4, 4), np.float32)
+    for alpha, read, written in [(1.0, 0, 0), (1.0, 1, 0), (2.0, 1, 0), (2.0, 1, 1), (1.0, 0, 0)]:
+        cuda.cublas.gemmEx("N", "N", 4, 4, 4, alpha, eye, 4, x[read], 4, 0.0, y[written], 4)
+        np.testing.assert_array_equal(y[written].get(), alpha * values[read])

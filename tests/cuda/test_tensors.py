@@ -293,3 +293,13 @@ def test_a_new_thread_can_launch(scale):
         thread.start()
         thread.join()
     assert y.get().tolist() == [-1, -2] + [5] * 6
+
+
+@pytest.mark.gpu
+def test_a_new_thread_can_fill_rows():
+    rows, row = cuda.zeros((3, 8), np.float32), cuda.ones(8, np.float32)
+    rows[:2] = row
+    thread = threading.Thread(target=rows.__setitem__, args=(..., row))
+    thread.start()
+    thread.join()
+    assert rows.get().tolist() == [[1] * 8] * 3

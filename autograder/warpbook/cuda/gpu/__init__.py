@@ -5,6 +5,7 @@ Work goes to PyTorch's current stream where that is not the default one, and oth
 
 from __future__ import annotations
 
+import ctypes
 import functools
 from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -192,21 +193,14 @@ class Gpu(Device):
             if row == written.end:
                 runtime.memcpyAsync(to, start, row, runtime.memcpyDeviceToDevice, self.stream())
             elif row and written.end < 1 << 31:
-                self._repeat(to, start, written.end, row)
+                _bind_context()
+                function, blocks, table, _kept = _repeat_launch(to, start, written.end, row)
+                driver.launchKernel(function, blocks, 1, 1, _REPEAT_THREADS, 1, 1, 0, self.stream(), table, 0)
             else:
                 with translated(), self.on_stream():
                     cupy.copyto(self.native(target), self.native(source), casting="unsafe")
         except _DRIVER_ERRORS as error:
             raise _meaning(error) from None
-
-    def _repeat(self, to: int, start: int, nbytes: int, row: int) -> None:
-        """Fill memory with copies of a row, as a bias is put into a layer's output."""
-        bits = to | start | row | 16
-        word = bits & -bits  # the widest that all three are multiples of
-        count = nbytes // word
-        grid, block = (-(-count // _REPEAT_THREADS),), (_REPEAT_THREADS,)
-        # CuPy passes each Python integer in 64 bits.
-        _repeat_kernel(word)(grid, block, (to, start, count, row // word), 0, _as_cupy_stream(self.stream()))
 
     def _scratch(self, like: Array | NDArray[Any]) -> Any:
         return cupy.ndarray(like.shape, like.dtype, self.allocate(like.nbytes))
@@ -292,6 +286,20 @@ def _repeated_bytes(target: Layout, source: Layout) -> int:
     while axes and axes[0][2] == 0:
         del axes[0]
     return source.end if all(written == read for _, written, read in axes) else 0
+
+
+@functools.lru_cache(maxsize=1024)
+def _repeat_launch(to: int, start: int, nbytes: int, row: int) -> tuple[int, int, int, object]:
+    """The launch that fills memory with copies of a row, as a bias is put into a layer's output.
+
+    Returns its function, its blocks, the address of its table of arguments, and the memory that holds them.
+    """
+    bits = to | start | row | 16
+    word = bits & -bits  # the widest that all three are multiples of
+    count = nbytes // word
+    values = (ctypes.c_uint64 * 4)(to, start, count, row // word)
+    table = (ctypes.c_void_p * 4)(*(ctypes.addressof(values) + 8 * index for index in range(4)))
+    return _repeat_kernel(word).ptr, -(-count // _REPEAT_THREADS), ctypes.addressof(table), (values, table)
 
 
 @functools.cache
