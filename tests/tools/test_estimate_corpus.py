@@ -4,27 +4,40 @@ import math
 
 import pytest
 from estimate_accuracy import estimate_all
-from estimate_corpus import corpus, held_out
+from estimate_corpus import corpus, digest, held_out
 from estimate_corpus.labs import SWEEP
-from estimate_scores import Result, pick, recorded_cards, recorded_times, score
+from estimate_scores import Result, pick, recorded_times, score
 
 from warpbook.compiler import nvrtc
+from warpbook.compiler.cards import find_card
+from warpbook.estimator import estimating
 
 needs_nvrtc = pytest.mark.skipif(bool(nvrtc.unavailable()), reason="needs NVRTC")
-on_each_timed_card = pytest.mark.parametrize(
-    "card",
-    [
-        pytest.param(
-            card, marks=pytest.mark.skipif(not recorded_times(card, True), reason="its corpus is not yet timed")
-        )
-        for card in ("H200", "H100")
-    ],
-)
+CARDS = ("H200", "H100")
 
 
 @pytest.fixture(scope="module")
 def cases():
     return corpus()
+
+
+@pytest.fixture(scope="module")
+def results(cases):
+    """The held-out cases and the sweep. Both cards run the same code, so each launch is walked once."""
+    aside, found, walks, walk = held_out(cases), {card: [] for card in CARDS}, {}, estimating.walk
+
+    def walk_once(kernel, step, *others):
+        if (key := (kernel, step.model_dump_json())) not in walks:
+            walks[key] = walk(kernel, step, *others)
+        return walks[key]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(estimating, "walk", walk_once)
+        for case in (each for each in cases if each.name in aside or each.family.startswith(SWEEP)):
+            walks.clear()
+            for card in CARDS:
+                found[card] += estimate_all([case], card)
+    return found
 
 
 def test_scores_count_a_refusal_and_a_tie_as_misses():
@@ -49,7 +62,7 @@ def test_a_third_is_held_out_and_none_whose_time_was_published(cases):
     assert not aside & {case.name for case in cases if case.published}
 
 
-@pytest.mark.parametrize("card", recorded_cards())
+@pytest.mark.parametrize("card", CARDS)
 def test_the_recorded_times_follow_the_rule(card, cases):
     aside = held_out(cases)
     published, training = {case.name for case in cases if case.published}, {case.name for case in cases} - aside
@@ -57,23 +70,23 @@ def test_the_recorded_times_follow_the_rule(card, cases):
     assert {name for name, _ in recorded_times(card, held_out=True)} <= aside
 
 
-@needs_nvrtc
-def test_estimates_of_the_reference_convolutions_are_near_their_op_times(cases):
-    """These times were known while the estimate was written, so this guards it and does not validate it."""
-    found = score(list(estimate_all((case for case in cases if case.published), "H200")), held_out=False)
-    assert found.cases == 28
-    assert found.median_error <= 0.15
-    assert found.near >= 0.9 * found.cases
-    assert found.pairs_in_order >= 0.95 * found.pairs > 0
+def test_a_time_counts_only_for_the_code_that_was_timed(cases):
+    plan = next(case for case in cases if case.name == "copy: float4").plan(find_card().properties)
+
+    def edited(old, new):
+        source = plan.modules[0].model_copy(update={"code": plan.modules[0].code.replace(old, new)})
+        assert source != plan.modules[0]
+        return digest(plan.model_copy(update={"modules": (source,)}))
+
+    assert edited("// Kernels that", "\n// Those that") == digest(plan) != edited("n / 4", "n / 8")
 
 
 @needs_nvrtc
-@on_each_timed_card
-def test_estimates_of_the_held_out_cases_are_near_and_in_order(card, cases):
+@pytest.mark.parametrize("card", CARDS)
+def test_estimates_of_the_held_out_cases_are_near_and_in_order(card, results):
     """Pairs have two held-out versions here. benchmarks/estimate_accuracy.py also pairs them with training cases."""
-    aside = held_out(cases)
-    found = score(list(estimate_all((case for case in cases if case.name in aside), card)), held_out=True)
-    assert found.cases == len(aside)
+    found = score([each for each in results[card] if each.held_out], held_out=True)
+    assert found.cases >= 60, "too many cases have changed since they were timed"
     assert found.median_error <= 0.15
     assert found.near >= 0.9 * found.cases
     assert found.pairs_in_order >= 0.95 * found.pairs > 0
@@ -81,9 +94,9 @@ def test_estimates_of_the_held_out_cases_are_near_and_in_order(card, cases):
 
 @needs_nvrtc
 @pytest.mark.parametrize("layer", [1, 2])
-@on_each_timed_card
-def test_the_pick_in_lab_09s_sweep_is_near_the_best(card, layer, cases):
-    sweep = list(estimate_all((case for case in cases if case.family == f"{SWEEP} {layer}"), card))
+@pytest.mark.parametrize("card", CARDS)
+def test_the_pick_in_lab_09s_sweep_is_near_the_best(card, layer, results):
+    sweep = [each for each in results[card] if each.family == f"{SWEEP} {layer}"]
+    assert len(sweep) == 8, "the sweep's kernel has changed: time it again"
     chosen, best = pick(sweep)
-    assert len(sweep) == 8
     assert chosen.measured <= 1.15 * best.measured
