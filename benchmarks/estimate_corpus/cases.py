@@ -1,5 +1,6 @@
 """What a case of the corpus is, and the rule that holds a third of the cases out."""
 
+import copy
 import functools
 import hashlib
 import itertools
@@ -48,9 +49,9 @@ class Case:
         return {at: _drawn(draw, at) for at, draw in self.values.items()}
 
     def given(self) -> list[Any]:
-        """The arguments for `warpbook.estimate`: those arrays, and placeholders for the rest."""
+        """The arguments for `warpbook.estimate`: those arrays, and a placeholder of its own for each other one."""
         arrays = self.arrays()
-        return [arrays.get(at, argument) for at, argument in enumerate(self.arguments)]
+        return [arrays.get(at, copy.copy(argument)) for at, argument in enumerate(self.arguments)]
 
 
 @functools.cache

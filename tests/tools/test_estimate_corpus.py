@@ -70,6 +70,11 @@ def test_the_recorded_times_follow_the_rule(card, cases):
     assert {name for name, _ in recorded_times(card, held_out=True)} <= aside
 
 
+def test_a_case_is_estimated_on_separate_arrays_as_it_was_timed(cases):
+    y, x = next(case for case in cases if case.name == "transpose: coalesced stores").given()
+    assert y.shape == x.shape and y is not x
+
+
 def test_a_time_counts_only_for_the_code_that_was_timed(cases):
     plan = next(case for case in cases if case.name == "copy: float4").plan(find_card().properties)
 
