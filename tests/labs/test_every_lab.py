@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import importlib.util
 import re
 import shutil
 from contextlib import nullcontext
@@ -70,7 +71,10 @@ def errors(cell):
 def assert_the_reference_earns_everything(lab, device):
     report = validated(lab, device)
     verdicts = report.reference
-    assert set(verdicts) == set(load_lab(ROOT / "solutions" / lab).exercises)
+    # Halide has no build for some Pythons, and lab 12's other exercises are judged without it.
+    lacking = {"fast_block"} if lab == "12-mobilenet" and not importlib.util.find_spec("halide") else set()
+    assert set(verdicts) == set(load_lab(ROOT / "solutions" / lab).exercises) - lacking
+    assert all("Halide" in report.unchecked[name] for name in lacking)
     for name, verdict in verdicts.items():
         pending = name.endswith("-gpu") and device == "emulator"
         assert (verdict.status, verdict.credit) == (("needs-gpu", 0) if pending else ("pass", 1)), as_text(verdict)
