@@ -203,3 +203,14 @@ def test_occupancy(registers, threads, shared, blocks, limit):
     used = Resources(registers=registers, spill_bytes=0, stack_bytes=0, shared_bytes=0, compute_capability=(9, 0))
     occupancy = used.occupancy(threads, shared)
     assert (occupancy.blocks, occupancy.limited_by, occupancy.fraction) == (blocks, limit, blocks * threads / 2048)
+
+
+def test_the_advice_on_lambdas_leads_to_one_that_compiles(with_nvrtc):
+    def build(head):
+        nvrtc.build(Source(code=f"__global__ void k(float* y) {{ y[0] = {head} {{ return 2 * v; }}(y[1]); }}"), (7, 5))
+
+    with pytest.raises(CompileError, match="Remove __device__ from the lambda"):
+        build("[] __device__ (auto v)")
+    with pytest.raises(CompileError, match="parameters need types"):
+        build("[](auto v)")
+    build("[](float v)")

@@ -19,8 +19,9 @@ _USER_LINE = re.compile(rf'{re.escape(FILE)}[:(](\d+)|line (\d+) of "?{re.escape
 _HINTS = (
     (
         r"host function|without execution space",
-        "A function that a kernel calls needs __device__ in front; a lambda, after its [].",
+        "A function that a kernel calls needs __device__ in front. A lambda's parameters need types, and not auto.",
     ),
+    (r"annotation on lambda", "Remove __device__ from the lambda, and define it inside the kernel."),
     (r"must have a constant value", "An array's size must be known when compiling: use a constexpr or a template."),
     (r"open source file", "Kernels can include CUDA's and C's headers, and earlier modules. Remove any host header."),
     (r'overloaded function "m(in|ax)" matches', "Give both arguments one type: 0.0f, not 0, beside a float."),
