@@ -28,10 +28,15 @@ ROWS = {
 }
 
 
-def results() -> Iterator[Result]:
-    section = PAGE.read_text(encoding="utf-8").partition("\n## AlexNet\n")[2].partition("\n## ")[0]
+def recorded_times() -> dict[str, list[float]]:
+    """The milliseconds of each of ROWS on the five layers, from the section's first table."""
+    section = PAGE.read_text(encoding="utf-8").partition("\n## AlexNet\n")[2].partition("\n#")[0]
     rows = [[cell.strip() for cell in line.split("|")[2:]] for line in section.splitlines() if line.startswith("|")]
-    recorded = {row[0]: row[1:] for row in rows}
+    return {row[0]: [float(cell) for cell in row[1:6]] for row in rows if row[0] in ROWS}
+
+
+def results() -> Iterator[Result]:
+    recorded = recorded_times()
     library()
     from minidnn import alexnet
 
@@ -40,7 +45,7 @@ def results() -> Iterator[Result]:
             arguments = exercise(PASSES[name][1]).arguments(**exercise("forward_tuned").timed[number].sizes)
             arrays = [warpbook.placeholder(each.shape) for each in list(arguments.values())[:3]]
             found = warpbook.estimate(partial(call, algorithm, setting=BEST[algorithm][number]), *arrays, *layer)
-            measured = float(recorded[title][number])
+            measured = recorded[title][number]
             family = f"{name}, conv{number + 1}"
             yield Result(family, title, False, measured, found.milliseconds, *found.range, found.bottleneck)
 

@@ -5,6 +5,7 @@ import importlib
 import re
 
 import alexnet
+import estimate_alexnet
 import mobilenet
 import numpy as np
 import pytest
@@ -148,6 +149,11 @@ def test_the_report_takes_each_layers_winner_and_says_where_cudnn_is_not_strict(
     assert "takes 1.67 of cuDNN's time" in report
     assert re.findall(r"On (\w+) cuDNN is not strict: its error is ([^,]+)", report) == [("conv2", "3.0e-03")]
     assert "strict (conv1, conv3, conv4, conv5), that ratio is 1.25" in report
+
+
+def test_the_docs_record_a_time_for_each_estimated_case():
+    recorded = estimate_alexnet.recorded_times()
+    assert {title: len(times) for title, times in recorded.items()} == dict.fromkeys(estimate_alexnet.ROWS, 5)
 
 
 @pytest.mark.gpu
