@@ -98,6 +98,7 @@ class _Run:
             tuple[int, int, int], float
         ] = {}  # the bytes used of each range of a buffer, the latest last
         self._touched: dict[int, dict[tuple[int, int], float]] = defaultdict(dict)
+        self._written: dict[int, float] = defaultdict(float)  # bytes of each buffer, counted again for each step
         self._arithmetic = 0.0
         self._assumptions: dict[str, None] = {}
         self._guessed = self._unfinished = False
@@ -178,6 +179,7 @@ class _Run:
             self._remember(buffer, low, high, min(size, high - low))
             if writes:
                 self._values.pop(buffer, None)
+                self._written[buffer] += size * max(1, math.prod(step.grid) / launch.blocks)
         scale = math.prod(step.grid) / launch.blocks
         if (state := (key, scale, *cached.items())) not in self._timed:
             self._timed[state] = launch.timed(cached, scale)
@@ -242,6 +244,7 @@ class _Run:
     def _write(self, view: plan.View, values: NDArray[Any] | None) -> None:
         self._use(view)
         self._values.pop(view.buffer, None)
+        self._written[view.buffer] += library.nbytes(view)
         if values is not None and values.dtype == view.dtype and self._is_whole(view):
             self._values[view.buffer] = np.broadcast_to(values, view.shape)
 
@@ -315,7 +318,11 @@ class _Run:
             ),
             floor_milliseconds=floor,
             assumptions=tuple(self._assumptions),
+            written=() if self._guessed else tuple(map(self._share_written, range(self._call.arguments))),
         )
+
+    def _share_written(self, buffer: int) -> float:
+        return min(1.0, float(self._written[buffer]) / max(1, self._call.sizes[buffer]))
 
 
 def _shape_of(step: plan.LaunchStep) -> tuple[object, ...]:

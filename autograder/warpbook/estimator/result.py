@@ -44,6 +44,7 @@ class Estimate:
     parts: tuple[Part, ...]
     floor_milliseconds: float
     assumptions: tuple[str, ...]
+    written: tuple[float, ...] = ()  # about the share of each array argument that is stored to, unless data decides it
 
     @property
     def summary(self) -> str:

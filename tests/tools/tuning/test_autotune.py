@@ -317,3 +317,22 @@ def test_in_jupyter_the_manuals_examples_run_and_progress_comes_and_goes(platfor
     (progress, table), (doubled,) = (cell.outputs for cell in notebook.cells)
     assert "checking, 1 of 6 done" in shown and progress.data["text/html"] == ""
     assert "checked: 4, refused: 2" in table.text and doubled.text == "[0. 2. 4. 6. 8.]\n"
+
+
+@pytest.mark.skipif(bool(estimator.unavailable()), reason="needs NVRTC and nvdisasm")
+def test_a_setting_that_is_too_large_to_check_does_not_win_by_doing_less():
+    kernel = cuda.RawKernel(
+        "__global__ void copy(float* y, const float* x, int n) {"
+        "    int i = blockIdx.x * blockDim.x + threadIdx.x; if (i < n) y[i] = x[i]; }",
+        "copy",
+    )
+    tuning = warpbook.autotune(
+        lambda x, y, threads: kernel((16384,), (threads,), (y, x, x.size)),
+        {"threads": [32, 512, 1024]},
+        arguments={"x": Input((4096, 4096)), "y": Output((4096, 4096))},
+        oracle=lambda x: x,
+        tolerance=Close(1e-6),
+    )
+    assert tuning.best == {"threads": 1024}
+    assert list(tuning.table["status"]) == ["compiled", "wrong", "wrong"]
+    assert "3% of y" in tuning.table["why"][1] and "50% of y" in tuning.table["why"][2]

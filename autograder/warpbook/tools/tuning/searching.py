@@ -26,6 +26,7 @@ from warpbook.tools.tuning.result import Tuning
 
 MOST_EMULATED_ELEMENTS = 200_000
 _EMULATOR_PATIENCE = 30  # it limits its own CPU time, so this wall-clock limit is a last resort
+_LEAST_WRITTEN = 0.6  # of an output. An estimate samples the grid, so it can tell only a large shortfall
 
 
 def autotune(
@@ -86,6 +87,9 @@ def autotune(
         if full_size and (target.emulated or named_card) and not grading:
             usable = {index: listed[index] for index, each in enumerate(outcomes) if each.status in USABLE}
             estimates = _estimates(function, usable, full_size, card_for(of, named_card), progress, notes)
+            for index, found in estimates.items():
+                if outcomes[index].status == "compiled" and (why := _unwritten(found, full_size)):
+                    outcomes[index] = outcomes[index].model_copy(update={"status": "wrong", "why": why})
     notes += _notes(target, runs, outcomes, store, any(isinstance(each, Estimate) for each in estimates.values()))
     return Tuning(listed, outcomes, label, target.properties.name, evaluator.remembered, notes, estimates)
 
@@ -109,6 +113,15 @@ def _estimates(
         found[index] = each
         progress.show(f"estimating, {len(found)} of {len(calls)} done", len(found), len(calls))
     return found
+
+
+def _unwritten(found: Estimate | str, arguments: Arguments) -> str | None:
+    """Say which output a candidate leaves largely unwritten. It was not run, and would win by doing less work."""
+    arrays = [(name, each) for name, each in arguments.items() if isinstance(each, Input | Output)]
+    for (name, array), share in zip(arrays, found.written if isinstance(found, Estimate) else (), strict=False):
+        if isinstance(array, Output) and share < _LEAST_WRITTEN:
+            return f"By its estimate, it writes only about {share:.0%} of {name}. Does the grid cover it?"
+    return None
 
 
 class _Evaluator:
