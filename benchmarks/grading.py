@@ -2,7 +2,7 @@
 
 python benchmarks/grading.py stock   40 submissions of lab 01 on two cores, beside nbgrader's default preprocessors
 python benchmarks/grading.py scale   40 and then 400 of them: the time for each, and the grader's own memory
-python benchmarks/grading.py gpu     60 submissions of lab 10, and one's Op Time when idle and during that batch
+python benchmarks/grading.py gpu     70 submissions of lab 10, and one's Op Time when idle and during that batch
 
 Every timed run starts with empty caches of compiled code and fonts, and includes the feedback.
 """
