@@ -95,7 +95,7 @@ def options(arguments: Sequence[str] | None) -> Any:
     if not given.once and not driver.cards():
         parser.error("timing needs a GPU. --once checks the references on the emulator")
     if not given.once and not importlib.util.find_spec("torch"):
-        parser.error("the peer is PyTorch, which is not installed. Run `pip install torch`")
+        parser.error("the peer is PyTorch, which is not installed. Run `warpbook install pytorch`")
     return given
 
 

@@ -182,7 +182,7 @@ def test_the_batch_shrinks_to_fit_the_card(free, batch):
 
 def test_without_pytorch_it_says_how_to_get_cudnn(monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
-    with pytest.raises(MachineError, match="pip install torch"):
+    with pytest.raises(MachineError, match="warpbook install pytorch"):
         measuring.cudnn_times("conv2d", [])
 
 

@@ -34,7 +34,7 @@ def im2col_cublas(product: Product, c: Any, a: Any, b: Any) -> None:
 def cudnn_unavailable() -> str | None:
     """Why cuDNN cannot be called here, or None if it can."""
     if importlib.util.find_spec("torch") is None:
-        return "cuDNN is called through PyTorch, which is not installed. Run `pip install torch`."
+        return "cuDNN is called through PyTorch, which is not installed. Run `warpbook install pytorch`."
     import torch
 
     return None if torch.cuda.is_available() else "This PyTorch cannot use the GPU. Install one built for your CUDA."

@@ -29,7 +29,7 @@ from warpbook.tools.ladder.tables import VersionCounts
 
 NO_PYTORCH = (
     "cuDNN is left out. It is timed through PyTorch with CUDA support, which is not installed here: "
-    "`pip install torch`, or choose a build for your card at pytorch.org."
+    "`warpbook install pytorch`."
 )
 # Beside the arrays: the judge's own process, its float64 check of a part of the batch, and a version's scratch.
 _RESERVED_BYTES = 3 << 30
