@@ -125,3 +125,23 @@ def test_a_missing_file_and_a_newer_one_say_so(figures, tmp_path):
     (tmp_path / "Own.card.json").write_text(json.dumps(figures | {"version": 2, "new_rate": 1}))
     with pytest.raises(NewerFormat, match="Upgrade warpbook"):
         find_card("Own")
+
+
+@pytest.mark.parametrize(
+    ("model", "name"),
+    [
+        ("Tesla T4", "T4"),
+        ("NVIDIA H200", "H200"),
+        ("NVIDIA H100 80GB HBM3", "H100"),
+        ("NVIDIA A100-SXM4-40GB", "A100"),
+        ("nvidia geforce rtx 4090", "RTX 4090"),
+    ],
+)
+def test_a_card_is_found_by_the_name_that_the_driver_gives(model, name):
+    assert find_card(model).name == name
+
+
+@pytest.mark.parametrize("model", ["NVIDIA A100-SXM4-80GB", "NVIDIA H100 PCIe", "NVIDIA GeForce RTX 4090 Laptop GPU"])
+def test_another_card_with_a_like_name_is_refused(model):
+    with pytest.raises(UsageError, match="no card named"):
+        find_card(model)

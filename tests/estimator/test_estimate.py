@@ -16,6 +16,7 @@ from warpbook.cuda.recorder import record
 from warpbook.errors import UsageError
 from warpbook.estimator.display import duration
 from warpbook.estimator.walking import sass
+from warpbook.estimator.wording import already_on_card
 
 pytestmark = pytest.mark.skipif(bool(estimator.unavailable()), reason=estimator.unavailable() or "")
 CODE = Path(__file__).with_name("kernels.cu").read_text()
@@ -152,7 +153,7 @@ def test_atomics_follow_the_given_values():
     spread, same = histogram(np.arange(1 << 20, dtype=np.int32)), histogram(np.broadcast_to(np.int32(7), 1 << 20))
     assert same.bottleneck == "atomics" and same.milliseconds > 20 * spread.milliseconds
     assert same.causes[0].code.endswith("// the atomic") and "same few addresses" in same.causes[0].remark
-    assert same.assumptions == spread.assumptions == ()
+    assert same.assumptions == spread.assumptions == (already_on_card(["values"]),)
     unknown = histogram(placeholder(1 << 20, np.int32))
     assert "depends on values, whose values are not known" in unknown.assumptions[0]
     assert unknown.range[1] / unknown.milliseconds > same.range[1] / same.milliseconds
@@ -168,7 +169,9 @@ def test_a_symbol_has_the_values_that_the_call_copied_to_it():
         for places in (np.zeros(64, np.int32), np.arange(64, dtype=np.int32) * 32, placeholder(64, np.int32))
     )
     assert far.units["L1 and shared memory"] > 5 * near.units["L1 and shared memory"]
-    assert far.assumptions == () and "constant memory" in unknown.assumptions[0]
+    assert (
+        not any("constant memory" in each for each in far.assumptions) and "constant memory" in unknown.assumptions[0]
+    )
 
 
 def test_slow_arithmetic_is_named():
@@ -228,7 +231,7 @@ def test_copies_and_cublas_are_timed():
     host, card = type("Host", (), {"weights": np.zeros((4096, 4096), np.float32)}), find_card()
     found = warpbook.estimate(layer, *(placeholder((4096, 4096)) for _ in range(3)), host)
     times = {part.name: part.milliseconds for part in found.parts}
-    assert found.bottleneck == "host copies" and "taken to be 0" in found.assumptions[-1]
+    assert found.bottleneck == "host copies" and "taken to be 0" in found.assumptions[-2]
     assert times["copy from the host"] == pytest.approx((64 << 20) / card.pageable_upload_gbs / 1e6, rel=0.05)
     assert times["cuBLAS"] == pytest.approx(2 * 4096**3 / card.gemm_fp32_tflops / 1e9, rel=0.1)
     assert times["copy on the card"] == pytest.approx(card.floor(128 << 20, 0), rel=0.25)
@@ -243,7 +246,7 @@ def test_a_loop_that_never_ends_is_left_and_named(monkeypatch):
 def test_flags_locks_and_printf_do_not_stop_it():
     arrays = placeholder(N), np.zeros(1, np.int32)
     assert "waits for another thread" in estimate("waits", 64, 64, *arrays).assumptions[0]
-    assert estimate("locked", 64, 64, *arrays).assumptions == ()
+    assert estimate("locked", 64, 64, *arrays).assumptions == (already_on_card(["lock"]),)
     assert "printf" in estimate("prints", 64, 64, arrays[0]).assumptions[0]
 
 

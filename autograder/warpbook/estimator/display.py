@@ -53,7 +53,8 @@ def _floor(estimate: Estimate) -> str:
     ratio = estimate.milliseconds / estimate.floor_milliseconds
     return (
         f"That is {ratio:,.{1 if ratio < 10 else 0}f} times the floor of {duration(estimate.floor_milliseconds)}: "
-        "the time to move the arguments once, or to do the arithmetic at the peak rate, whichever is longer."
+        "the time to move once the bytes that it uses of its arguments, or to do the arithmetic at the peak rate, "
+        "whichever is longer."
     )
 
 

@@ -49,6 +49,7 @@ class Call:
     values: Mapping[int, NDArray[Any]] = field(default_factory=dict)  # by buffer, before the first step
     names: Mapping[int, str] = field(default_factory=dict)
     stale_symbols: Sequence[str] = ()
+    on_card: Sequence[int] = ()  # the arguments that may have been meant to start on the host
 
 
 def estimate_plan(
@@ -101,7 +102,7 @@ class _Run:
         self._written: dict[int, float] = defaultdict(float)  # bytes of each buffer, counted again for each step
         self._arithmetic = 0.0
         self._assumptions: dict[str, None] = {}
-        self._guessed = self._unfinished = False
+        self._guessed = False
         self._stand_ins = _stand_ins(call.steps)
         self._effort = 1 / math.sqrt(max(1, len(set(self._stand_ins.values()))))
 
@@ -147,7 +148,8 @@ class _Run:
         part = self._parts[module, name]
         start = 0 if isinstance(step, HostCopy) else (card.next_launch_us if number else card.launch_us) * 1e-3
         part.count, part.milliseconds = part.count + 1, part.milliseconds + timed.milliseconds + start
-        part.longest = max(part.longest, (timed.milliseconds, launch), key=lambda each: each[0])
+        length = math.inf if launch and launch.walked.unfinished else timed.milliseconds
+        part.longest = max(part.longest, (length, launch), key=lambda each: each[0])
         part.busy.add("launches", 0, start)
         part.busy.include(timed.busy)
 
@@ -204,7 +206,6 @@ class _Run:
         )
         self._assumptions.update(dict.fromkeys(said))
         self._guessed |= bool(said)
-        self._unfinished |= any(each.cause == "unfinished" for each in walked.assumptions)
         if not sass.OLDEST <= card.compute_capability <= sass.NEWEST:
             self._assumptions[f"The {card.name} runs the same instructions as the nearest of Turing to Hopper."] = None
         return Launch(walked, occupancy, shared, kernel.resources.stack_bytes, card)
@@ -213,17 +214,21 @@ class _Run:
         cached = {view.buffer: round(self._cached(view), 1) for view in (step.a, step.b, step.c)}
         if (key := (step.shape, step.a.dtype, step.c.dtype, *cached.items())) not in self._timed:
             self._timed[key] = library.product(step, cached, self._card)
-        operations = 2 * math.prod(library.product_sizes(step)) * step.shape.batch
-        self._arithmetic += self._card.floor(0, operations, library.uses_tensor_cores(step))
+        self._arithmetic += library.least_arithmetic(step, self._card)
+        if library.precision(step, self._card) == "FP32" and (step.a.dtype, step.shape.compute) != ("float32", "fp32"):
+            self._assumptions[f"The {self._card.name} has no TF32 or bfloat16, so the product is timed in FP32."] = None
         self._use(step.a)
         self._use(step.b)
         self._write(step.c, None)
         self._assumptions["cuBLAS's code is not read. Its time follows from its rate on large matrices."] = None
         return self._timed[key]
 
+    def _name(self, buffer: int) -> str:
+        unnamed = f"array argument {buffer + 1}" if buffer < self._call.arguments else "a scratch array"
+        return self._call.names.get(buffer, unnamed)
+
     def _buffer(self, view: plan.View) -> Buffer:
-        unnamed = f"array argument {view.buffer + 1}" if view.buffer < self._call.arguments else "a scratch array"
-        name = self._call.names.get(view.buffer, unnamed)
+        name = self._name(view.buffer)
         return Buffer(name, self._call.sizes[view.buffer], np.dtype(view.dtype), self._values.get(view.buffer))
 
     def _is_whole(self, view: plan.View) -> bool:
@@ -286,7 +291,8 @@ class _Run:
             busy.update(each)
         units = {unit: float(time) for unit, time in busy.most_common()}
         unit = next(iter(units))
-        worst = max(zip(parts, totals, strict=True), key=lambda each: each[1].get(unit, 0))[0]
+        unfinished = next((part for part in parts if math.isinf(part.longest[0])), None)
+        worst = unfinished or max(zip(parts, totals, strict=True), key=lambda each: each[1].get(unit, 0))[0]
         bottleneck, explanation = wording.bottleneck(unit, worst.longest[1], card)
         floor = float(self._floor())
         time = max(float(sum(part.milliseconds for part in parts)), floor)
@@ -296,17 +302,19 @@ class _Run:
                 f"The {len(self._call.steps):,} steps are queued in advance, as for Op Time. "
                 f"Python needs {duration(host)} or more to queue them."
             ] = None
+        if self._call.on_card:
+            self._assumptions[wording.already_on_card([self._name(each) for each in self._call.on_card])] = None
         unread = any(part.name == "cuBLAS" and 2 * part.milliseconds > time for part in parts)
         factor = RANGE * WIDER ** ((self._guessed or unread) + (not card.measured))
         return Estimate(
             name=self._call.name,
             card=card,
             milliseconds=time,
-            range=(max(time / factor, floor), math.inf if self._unfinished else time * factor),
+            range=(max(time / factor, floor), math.inf if unfinished else time * factor),
             units=units,
             bottleneck=bottleneck,
             explanation=explanation,
-            causes=_causes(parts, unit, units[unit]),
+            causes=_unfinished_loop(unfinished) if unfinished else _causes(parts, unit, units[unit]),
             parts=tuple(
                 Part(
                     part.name,
@@ -342,6 +350,13 @@ def _stand_ins(steps: Sequence[Step]) -> dict[int, object]:
         size = -(-len(variants) // max(1, _MOST_WALKS // len(kernels)))
         chosen |= {shape: variants[place - place % size] for place, shape in enumerate(variants)}
     return {number: chosen[shape] for number, shape in shapes.items()}
+
+
+def _unfinished_loop(part: _Part) -> tuple[Cause, ...]:
+    listing, launch = part.listing, part.longest[1]
+    if not (listing and launch and (loop := launch.walked.unfinished) and loop.line):
+        return ()
+    return (Cause(part.name, listing.own_line(loop.line), listing.place(loop.line), listing.text(loop.line), 1, ""),)
 
 
 def _causes(parts: list[_Part], unit: Unit, total: float) -> tuple[Cause, ...]:

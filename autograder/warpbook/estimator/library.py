@@ -3,7 +3,7 @@
 import itertools
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -97,16 +97,28 @@ def product_sizes(step: plan.GemmStep) -> tuple[int, int, int]:
     return shape.c.rows, shape.c.columns, shape.a.rows if shape.transa else shape.a.columns
 
 
-def uses_tensor_cores(step: plan.GemmStep) -> bool:
-    return step.a.dtype != "float32" or step.shape.compute != "fp32"
+def precision(step: plan.GemmStep, card: Card) -> Literal["FP32", "TF32", "FP16"]:
+    """Name the rate at which a product runs. Operands in FP32 go at TF32's even if the call allows FP16."""
+    if step.a.dtype == "float16":
+        return "FP16"
+    if card.tensor_tf32_rate is None or (step.a.dtype, step.shape.compute) == ("float32", "fp32"):
+        return "FP32"  # tensor cores that lack TF32 lack bfloat16 too
+    return "TF32" if step.a.dtype == "float32" else "FP16"
+
+
+def least_arithmetic(step: plan.GemmStep, card: Card) -> float:
+    """Give the milliseconds of a product's arithmetic at the peak rate. TF32's is half of FP16's."""
+    kind, operations = precision(step, card), 2 * math.prod(product_sizes(step)) * step.shape.batch
+    if step.shape.compute == "fp16":  # the call allows that rate, whether or not cuBLAS reaches it
+        kind = "FP16"
+    return card.floor(0, operations, tensor_cores=kind != "FP32") * (2 if kind == "TF32" else 1)
 
 
 def product(step: plan.GemmStep, cached: dict[int, float], card: Card) -> Timed:
     """Time a product as the best of cuBLAS's usual tilings, scaled from its rate on large matrices."""
     shape, (m, n, k) = step.shape, product_sizes(step)
-    # Operands in FP32 are multiplied at TF32's rate even if the call allows FP16.
-    of_floats = card.gemm_fp32_tflops if shape.compute == "fp32" else card.gemm_tf32_tflops
-    rate = 1e9 * (of_floats if step.a.dtype == "float32" else card.gemm_fp16_tflops)
+    kind = precision(step, card)
+    rate = 1e9 * {"FP32": card.gemm_fp32_tflops, "TF32": card.gemm_tf32_tflops, "FP16": card.gemm_fp16_tflops}[kind]
     operand, result = np.dtype(step.a.dtype).itemsize, np.dtype(step.c.dtype).itemsize
     written = m * n * shape.batch * result
     read = written * bool(shape.beta) * (1 - cached[step.c.buffer])
@@ -115,7 +127,7 @@ def product(step: plan.GemmStep, cached: dict[int, float], card: Card) -> Timed:
             matrix.rows * matrix.columns * (shape.batch if matrix.stride else 1) * operand * (1 - cached[view.buffer])
         )
     dram = (read + written) / bandwidth(read, written, card) * 1e-6
-    tensor = uses_tensor_cores(step)
+    tensor = kind != "FP32"
     if tensor and any(matrix.leading * operand % 16 for matrix in (shape.a, shape.b)):  # not for its fast kernels
         rate = min(rate, 1e9 * card.gemm_unaligned_tflops)
     tiles = [*_TILES, *[_VECTOR_TILE] * (min(m, n) == 1), *[_THIN_TILE] * (min(m, n) <= 4)]

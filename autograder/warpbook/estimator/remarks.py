@@ -2,6 +2,7 @@
 
 from warpbook.estimator.walking.contents import CONSTANT, LOCAL, SHARED
 from warpbook.estimator.walking.memory import Accesses
+from warpbook.estimator.walking.registers import WARP
 from warpbook.estimator.walking.requests import SECTOR
 from warpbook.estimator.walking.sass import Instruction
 
@@ -22,6 +23,8 @@ def pattern_of(accesses: Accesses) -> str:
     used = accesses["bytes"] / max(1, accesses["sectors"] * SECTOR)
     if used > 0.5 or accesses["sectors"] < 2 * requests:
         return ""
+    if accesses.kind != "store" and accesses["sectors"] * SECTOR <= requests * WARP * accesses.instruction.width:
+        return ""  # no more sectors than a coalesced warp's, as when the lanes of each row share an address
     verb = "writes" if accesses.kind == "store" else "uses"
     each = accesses["sectors"] / requests
     return f"not coalesced: a warp touches {each:.3g} sectors, and {verb} {used:.0%} of their bytes"

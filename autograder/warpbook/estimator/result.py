@@ -38,7 +38,7 @@ class Estimate:
     milliseconds: float
     range: tuple[float, float]  # in milliseconds
     units: dict[Unit, float]  # the milliseconds that each is busy, the busiest first
-    bottleneck: str  # a unit, or "too few blocks"
+    bottleneck: str  # a unit, "too few blocks" or "unfinished loop"
     explanation: str
     causes: tuple[Cause, ...]
     parts: tuple[Part, ...]

@@ -1,6 +1,6 @@
 """What an estimate says about a bottleneck, and about what it had to assume."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 
 from warpbook import dtypes
 from warpbook.compiler.cards import Card
@@ -10,7 +10,8 @@ from warpbook.estimator.units import Unit
 from warpbook.estimator.walking.contents import CONSTANT, SMALL, Buffer
 from warpbook.estimator.walking.walk import UNKNOWN_INSTRUCTION, Assumption
 
-TOO_FEW_BLOCKS = "too few blocks"
+TOO_FEW_BLOCKS, UNFINISHED_LOOP = "too few blocks", "unfinished loop"
+_NEARLY_FULL = 0.9  # of the warps that a multiprocessor can hold
 
 _EXPLANATIONS: dict[Unit, str] = {
     "instruction issue": "The multiprocessors cannot start instructions any faster. Run fewer for each result: "
@@ -47,6 +48,11 @@ _LIMITS = {
 
 def bottleneck(unit: Unit, launch: Launch | None, card: Card) -> tuple[str, str]:
     """Name a bottleneck and explain it. `launch` is the one that keeps the unit busiest."""
+    if launch and launch.walked.unfinished:
+        return UNFINISHED_LOOP, (
+            "A loop or a recursion had not ended when the estimate left it, so the bars show only its start. Check "
+            "that each turn brings it nearer to its end. If only data can end it, pass arrays with real values."
+        )
     if launch and 2 * launch.blocks <= card.multiprocessors and unit not in ("launches", "atomics", "DRAM"):
         blocks = f"{launch.blocks} block{'s' * (launch.blocks > 1)}"
         return TOO_FEW_BLOCKS, (
@@ -54,30 +60,50 @@ def bottleneck(unit: Unit, launch: Launch | None, card: Card) -> tuple[str, str]
             "so most of the card is idle. Split the work among more blocks."
         )
     text = _EXPLANATIONS[unit]
-    if launch and unit == "latency":
+    if unit == "latency" and not launch:
+        text = "A small copy or product waits for memory, and cannot fill the card. Do more in each."
+    elif unit == "latency" and launch:
         warps, most = launch.resident * launch.walked.sample.warps, card.architecture.warps
         reason = (
             "the size of the grid"
             if launch.resident < launch.occupancy.blocks
             else _LIMITS[launch.occupancy.limited_by]
         )
-        if warps < most:
+        if warps >= _NEARLY_FULL * most:
+            text = (
+                f"Warps wait for results, though a multiprocessor already holds {warps} of a possible {most}. Give "
+                "each thread more work that does not wait, as by starting several loads before using the first."
+            )
+        else:
             text += f" A multiprocessor holds {warps} of a possible {most} warps here, because of {reason}."
     return unit, text
 
 
 def assumptions(
-    found: Iterable[Assumption], kernel: str, listing: Listing, buffer: Callable[[int], Buffer]
+    found: Sequence[Assumption], kernel: str, listing: Listing, buffer: Callable[[int], Buffer]
 ) -> list[str]:
     """Put a walk's assumptions in words, with one sentence for all those about one array."""
     first: dict[tuple[str, int], Assumption] = {}
     for each in found:
-        first.setdefault(("", each.region) if each.region else (each.cause, 0), each)
-    return [_sentence(each, f"{listing.place(each.line)} of {kernel}", buffer) for each in first.values()]
+        first.setdefault(("" if each.cause in ("branch", "address") else each.cause, each.region), each)
+    sure = all(each.cause in ("outside", "call") for each in found)
+    return [_sentence(each, f"{listing.place(each.line)} of {kernel}", buffer, sure) for each in first.values()]
 
 
-def _sentence(assumption: Assumption, where: str, buffer: Callable[[int], Buffer]) -> str:
+def already_on_card(names: Sequence[str]) -> str:
+    listed = " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))
+    return f"The time has no copy from the host for {listed}, taken to be on the card already."
+
+
+def _sentence(assumption: Assumption, where: str, buffer: Callable[[int], Buffer], sure: bool) -> str:
     match assumption.cause:
+        case "outside":
+            array = buffer(assumption.region)
+            return (
+                f"An index on {where} {'is' if sure else 'may be'} outside {array.name}, which has "
+                f"{array.nbytes // array.dtype.itemsize:,} elements. It was wrapped into the array, so the time may be "
+                "far off. Check the sizes and the bounds."
+            )
         case "unfinished":
             return f"The loop or recursion on {where} had not ended when it was left, so the time may be far longer."
         case "to its bound":

@@ -16,6 +16,8 @@ DEFAULT = "H200"
 SUFFIX = ".card.json"
 FOLDER = "cards"  # of a course: each release of a lab gets the cards that are in it
 _MAX_BYTES = 1 << 20
+# What the driver adds to a name. It leaves "PCIe", "NVL" and "Laptop", which are other cards.
+_AROUND_A_NAME = re.compile(r"\b(nvidia|geforce|tesla|generation|\d{1,4} ?gb|hbm\w*|sxm\d*)\b", re.IGNORECASE)
 _ADVICE = "Get the file again from your course, or write it again with `warpbook calibrate`."
 
 
@@ -35,12 +37,13 @@ def find_card(card: Card | str | os.PathLike[str] = DEFAULT) -> Card:
         return read_card(Path(card))
     shipped = {path.name.removesuffix(SUFFIX): path for path in _files_in(Path())}
     if isinstance(card, str):
-        for name, path in shipped.items():
-            if _key(name) == _key(card):
-                return read_card(path)
-        for name, found in built_in().items():
-            if _key(name) == _key(card):
-                return found
+        cards: list[tuple[str, Path | Card]] = [*shipped.items(), *built_in().items()]
+        for key in (_key(card), _key(_AROUND_A_NAME.sub("", card))):
+            for name, each in cards:
+                if _key(name) == key:
+                    found = each if isinstance(each, Card) else read_card(each)
+                    if key == _key(card) or _has_its_memory(found, card):
+                        return found
     known = ", ".join(dict.fromkeys([*shipped, *built_in()]))
     raise UsageError(
         f"There is no card named {card!r:.80}. The cards are: {known}. "
@@ -86,6 +89,12 @@ def card_files(folder: Path) -> dict[str, bytes]:
 
 def _files_in(folder: Path) -> list[Path]:
     return sorted(folder.glob(f"[!.]*{SUFFIX}"))  # a Mac leaves a ._NAME beside a file that it copies
+
+
+def _has_its_memory(card: Card, name: str) -> bool:
+    """Whether a card has the gigabytes in a name, if that gives any. An A100 of 80 GB is faster than one of 40."""
+    sizes = re.findall(r"\b(\d{1,4}) ?gb\b", name.lower())
+    return all(math.isclose(card.memory_bytes, int(size) << 30, rel_tol=0.25) for size in sizes)
 
 
 def _key(name: str) -> str:

@@ -43,6 +43,7 @@ class Accesses:
 class Memory:
     def __init__(self, flow: Flow, sample: Sample, buffers: Mapping[int, Buffer], shared: int, stack: int) -> None:
         self.accesses: dict[tuple[Instruction, int, Kind], Accesses] = {}
+        self.overran = 0  # the array that the latest instruction reached outside of, as a region, or 0
         self.work = 0.0  # about the microseconds spent
         self._flow, self._sample, self._buffers = flow, sample, buffers
         self._patterns: dict[tuple[object, ...], Pattern] = {}
@@ -68,7 +69,7 @@ class Memory:
         """
         operands = [each for each in i.sources if each.kind in ("memory", "constant")]
         kind: Kind = "store" if i.name in STORES else "atomic" if i.name in ATOMICS else "load"
-        space, reading = SPACES.get(i.name), active
+        space, reading, self.overran = SPACES.get(i.name), active, 0
         if i.name == "LDGSTS" and i.sources[-1].kind == "predicate":
             reading = active & r.predicate(i.sources[-1])
         if space in ("global", "generic"):
@@ -109,6 +110,7 @@ class Memory:
         if region > CONSTANT:
             size = max(self.buffer(region).nbytes, i.width)
             if base + pattern.low < 0 or base + pattern.high > size:
+                self.overran = region if region in self._buffers else 0
                 offsets = offsets % (size - size % i.width)
                 pattern, base = self._pattern(i, region, kind, offsets, active)
             accesses.low, accesses.high = min(accesses.low, base + pattern.low), max(accesses.high, base + pattern.high)

@@ -15,6 +15,7 @@ from warpbook.cuda import plan
 from warpbook.estimator.walking import contents, loops
 from warpbook.estimator.walking.contents import FIRST_BUFFER, FIRST_VARIABLE, LOCAL, REGION_SHIFT, SHARED, Buffer
 from warpbook.estimator.walking.flow import (
+    SPACES,
     Block,
     Flow,
     Loop,
@@ -39,7 +40,7 @@ _DEEPEST_CALL = 48
 _LARGER_SAMPLE = 6  # times as many blocks are walked, if those of the first sample differ much in their work
 UNKNOWN_INSTRUCTION = 4  # in place of a region, as the source of a guess
 
-Cause = Literal["branch", "address", "unfinished", "to its bound", "waits", "call"]
+Cause = Literal["branch", "address", "unfinished", "to its bound", "waits", "call", "outside"]
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,11 @@ class Walked:
     lanes: dict[Block, float]  # how many threads of the launch ran each
     accesses: list[Accesses]
     assumptions: list[Assumption]
+
+    @property
+    def unfinished(self) -> Assumption | None:
+        """The first loop or recursion that was left before its end."""
+        return next((each for each in self.assumptions if each.cause == "unfinished"), None)
 
 
 def walk(
@@ -187,11 +193,13 @@ class _Walker:
         r.active = active
         values: list[Value] = []
         if accesses_memory(i):
-            if self._guesses and (region := self._guessed(address_reads(i), active)):
+            if region := self._guessed(address_reads(i), active) if self._guesses else 0:
                 cause: Cause = "branch" if i.guard and self._guessed([i.guard.name], active) else "address"
                 self.assumptions[Assumption(cause, i.line, region)] = None
             values, loaded = self.memory.run(i, r, active, self._turns, guess)
             guess = loaded or guess
+            if self.memory.overran and not region:  # a made-up index is meant to be wrapped
+                self.assumptions[Assumption("outside", i.line, self.memory.overran)] = None
         if i not in self.flow.needed:
             return
         if i in self._tests:
@@ -321,9 +329,7 @@ class _Walker:
         active = self._waiting.get(loop.header)
         line = (loop.exits[0] if loop.exits else loop.header).code[-1].line
         if active is not None and loops.is_waiting(recent, active):
-            return self._abandon(
-                loop, Assumption("waits" if any(map(accesses_memory, loop.code)) else "unfinished", line)
-            )
+            return self._abandon(loop, Assumption("waits" if any(map(self._polls, loop.code)) else "unfinished", line))
         if active is not None and self.work < 2 * _MOST_WORK:
             self._steps += 150
             pace = self._paces[loop] = loops.pace_of(loop, recent, active)
@@ -342,6 +348,11 @@ class _Walker:
             if most <= soon and pace.regular:
                 return False
         return self.work > _MOST_WORK and self._abandon(loop, Assumption("unfinished", line))
+
+    def _polls(self, i: Instruction) -> bool:
+        """Say whether an instruction decides a branch by a value that another thread can change."""
+        is_plain_load = i.name in ("LDG", "LDL") and "STRONG" not in i.modifiers
+        return i.name in SPACES and i in self.flow.deciding and not is_plain_load
 
     def _jump(self, loop: Loop, pace: loops.Pace, affordable: int) -> None:
         """Cut the turns that are left into stretches, and walk a few in the middle of each."""

@@ -13,10 +13,10 @@ from numpy.typing import DTypeLike
 from warpbook.compiler.cards import Card, find_card
 from warpbook.cuda.layout import numeric
 from warpbook.cuda.module import RawKernel
-from warpbook.cuda.recorder import Blank
 from warpbook.errors import Error, UsageError
 from warpbook.estimator import Estimate, estimate_call
 from warpbook.student.estimates import usual_card
+from warpbook.tools.estimation.placeholder import Placeholder
 from warpbook.tools.estimation.recording import record_call
 
 
@@ -43,7 +43,7 @@ def estimate(
     return estimate_call(call, chosen)
 
 
-def placeholder(shape: int | Iterable[int], dtype: DTypeLike = np.float32) -> Blank:
+def placeholder(shape: int | Iterable[int], dtype: DTypeLike = np.float32) -> Placeholder:
     """Stand for an array in `estimate`. It has a shape and a dtype, and takes no memory."""
     try:
         lengths = tuple(map(operator.index, shape if isinstance(shape, Iterable) else (shape,)))
@@ -55,7 +55,7 @@ def placeholder(shape: int | Iterable[int], dtype: DTypeLike = np.float32) -> Bl
         ) from None
     if min(lengths, default=0) < 0:
         raise UsageError(f"The shape {lengths} has a negative length.")
-    return Blank(lengths, element.name)
+    return Placeholder(lengths, element)
 
 
 def _names(function: Callable[..., object], arguments: tuple[Any, ...], keywords: dict[str, Any]) -> dict[int, str]:

@@ -1,6 +1,7 @@
 """Records a call for an estimate. Unlike the judge, it sets no limits, and allows copies to and from the host."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from typing import Any, NoReturn
 
 import numpy as np
@@ -28,42 +29,93 @@ def record_call(
     names: Mapping[int, str],
     card: Card,
 ) -> Call:
-    """Call a function with arrays that have no memory. `names` has the name of each argument, by its id."""
-    device, arrays = _Unlimited(card), dict[int, Array]()
-    values: dict[int, NDArray[Any]] = {}
+    """Call a function with arrays that have no memory. `names` has the name of each argument, by its id.
 
-    def stand_in(value: Any) -> Any:
-        if type(value) in (tuple, list):
-            return type(value)(map(stand_in, value))
-        if type(value) is dict:
-            return {key: stand_in(item) for key, item in value.items()}
-        foreign = tensors.is_tensor(value) or hasattr(value, "__cuda_array_interface__")
-        if not foreign and not isinstance(value, Blank | np.ndarray | Array):
-            return value
-        if id(value) not in arrays:
-            given = value if isinstance(value, Blank | np.ndarray) else on_device(tensors.host_values(value))
-            with using(device):
-                array = arrays[id(value)] = empty(given.shape, given.dtype)
-            if not isinstance(given, Blank):
-                host = given.device.download(given) if isinstance(given, Array) else given
-                values[array.memory.index] = np.asarray(host, array.dtype)
-        return arrays[id(value)]
+    A NumPy argument stays on the host if the function can take it so, and its copies are then those of a real call.
+    Otherwise it stands for an array on the card. Only calling the function tells which.
+    """
+    given = arguments, dict(keywords)
 
-    arguments, keywords = stand_in((arguments, dict(keywords)))
-    device.begin_scratch()
-    with using(device):
-        function(*arguments, **keywords)
-    named = {array.memory.index: names[key] for key, array in arrays.items() if key in names}
-    return device.call(name, values, named)
+    def recorded(on_host: Collection[int]) -> Call:
+        device = _Unlimited(card)
+        stand_ins, named = _replaced(given, lambda array: device.stand_in(array, id(array) in on_host))
+        device.begin_scratch()
+        with using(device):
+            function(*stand_ins, **named)
+        return device.call(name, names)
+
+    def attempt(on_host: Collection[int]) -> Call | None:
+        with suppress(Exception):  # a fault of the function's own comes again with all of them on the card
+            return call if (call := recorded(on_host)).steps else None
+        return None
+
+    arrays: dict[int, Any] = {}
+    _replaced(given, lambda array: arrays.setdefault(id(array), array))
+    of_numpy = [key for key, array in arrays.items() if isinstance(array, np.ndarray)]
+    if of_numpy and (call := attempt(of_numpy)):
+        return call
+    call, on_host = recorded(()), list[int]()
+    for key in of_numpy:
+        if len(on_host) + 1 < len(of_numpy) and (other := attempt([*on_host, key])):
+            call, on_host = other, [*on_host, key]
+    return call
+
+
+def _replaced(value: Any, change: Callable[[Any], Any]) -> Any:
+    """Change each array in some arguments."""
+    if type(value) in (tuple, list):
+        return type(value)(_replaced(item, change) for item in value)
+    if type(value) is dict:
+        return {key: _replaced(item, change) for key, item in value.items()}
+    is_array = isinstance(value, Blank | np.ndarray | Array) or tensors.is_tensor(value)
+    return change(value) if is_array or hasattr(value, "__cuda_array_interface__") else value
+
+
+class _Unchanged(np.ndarray[Any, Any]):
+    """A read-only view of a host argument. It drops what is assigned to it, as in `out[...] = y.get()`."""
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if self.flags.writeable:  # an array that was computed from the argument
+            super().__setitem__(key, value)
+        else:
+            np.asarray(value)  # refuses an array on the card, as the assignment would
 
 
 class _Unlimited(Recorder):
     def __init__(self, card: Card) -> None:
         super().__init__(card.properties, "cuda")
+        self._given: dict[int, tuple[Any, Array]] = {}  # each argument that is on the card, and its stand-in, by id
+        self._values: dict[int, NDArray[Any]] = {}
 
-    def call(self, name: str, values: dict[int, NDArray[Any]], names: dict[int, str]) -> Call:
+    def stand_in(self, value: Any, on_host: bool) -> Array | NDArray[Any]:
+        if on_host:
+            view: NDArray[Any] = value.view(_Unchanged)
+            view.flags.writeable = False
+            return view
+        if id(value) not in self._given:
+            given = value if isinstance(value, Blank | np.ndarray) else on_device(tensors.host_values(value))
+            with using(self):
+                array = empty(given.shape, given.dtype)
+            self._given[id(value)] = value, array
+            if not isinstance(given, Blank):
+                host = given.device.download(given) if isinstance(given, Array) else given
+                self._values[array.memory.index] = np.asarray(host, array.dtype)
+        return self._given[id(value)][1]
+
+    def call(self, name: str, names: Mapping[int, str]) -> Call:
         stale = sorted(symbol for _, symbol in self._stale)
-        return Call(name, self._buffers, self._arguments or 0, self._modules, self._steps, values, names, stale)
+        named = {array.memory.index: names[key] for key, (_, array) in self._given.items() if key in names}
+        # In a call that copies to or from the host, a placeholder too may have been meant for a host array.
+        copies = any(isinstance(step, HostCopy) for step in self._steps)
+        on_card = [
+            array.memory.index
+            for value, array in self._given.values()
+            if isinstance(value, np.ndarray)
+            or (tensors.is_tensor(value) and not value.is_cuda)
+            or (copies and isinstance(value, Blank))
+        ]
+        arguments = self._arguments or 0
+        return Call(name, self._buffers, arguments, self._modules, self._steps, self._values, named, stale, on_card)
 
     def claim(self, array: Array, what: str) -> None:
         if array.device is not self:
