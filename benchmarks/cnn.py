@@ -76,9 +76,10 @@ def check(scores: dict[str, Any]) -> dict[str, float]:
         if difference <= MOST_DIFFERENCE * scores[STOCK].abs().max():
             print(f"{name}: scores within {difference:.2g} of the stock model's.", file=sys.stderr, flush=True)
             continue
-        print(f"WRONG: {name}: a score differs from the stock model's by {difference:.3g}.", flush=True)
+        wrong = f"WRONG: {name}: a score differs from the stock model's by {difference:.3g}."
         if name == OURS:
-            sys.exit(1)
+            sys.exit(wrong)
+        print(wrong, flush=True)
     return {name: cnn.accuracy(each.argmax(dim=1).cpu().numpy()) for name, each in scores.items()}
 
 
