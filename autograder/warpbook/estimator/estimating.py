@@ -177,12 +177,12 @@ class _Run:
                     (buffer, stream.low + shift, stream.high + shift, stream.footprint[0] * SECTOR, stream.writes)
                 )
                 cached[stream.region] = max(cached.get(stream.region, 0), round(self._share_cached(*ranges[-1][:3]), 1))
+        scale = math.prod(step.grid) / launch.blocks
         for buffer, low, high, size, writes in ranges:
             self._remember(buffer, low, high, min(size, high - low))
             if writes:
                 self._values.pop(buffer, None)
-                self._written[buffer] += size * max(1, math.prod(step.grid) / launch.blocks)
-        scale = math.prod(step.grid) / launch.blocks
+                self._written[buffer] += size * max(1, scale)
         if (state := (key, scale, *cached.items())) not in self._timed:
             self._timed[state] = launch.timed(cached, scale)
         self._arithmetic += launch.least_arithmetic * scale
