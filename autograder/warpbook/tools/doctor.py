@@ -128,7 +128,8 @@ def _uses(exercises: Path, tool: Tool) -> bool:
     if tool.is_program:
         searches += [(lab / f"{lab.name}{suffix}", rf"(?i)\b{tool.name}\b") for suffix in (".md", ".ipynb")]
     else:
-        searches += [(path, rf"(?m)^\s*(import|from) {tool.name}\b") for path in lab.rglob("*.py")]
+        modules = [*lab.glob("*.py"), *lab.glob("*/*.py")]  # and no deeper, where a student's environment may be
+        searches += [(path, rf"(?m)^\s*(import|from) {tool.name}\b") for path in modules]
     for path, pattern in searches:
         with suppress(OSError):
             if re.search(pattern, path.read_text(encoding="utf-8", errors="replace")):
