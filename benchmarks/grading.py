@@ -36,7 +36,6 @@ from warpbook.labformat.code import is_cpp
 CPU_LAB, GPU_LAB = "01-cpu-inference", "10-conv-contest"
 SHORT_SIZES = 4, 12  # nbgrader grades one at a time, so its time for a class lies on the line through these two
 GRADINGS = 10  # of the one submission whose Op Time is followed
-IDLE_GRADINGS = 2
 
 
 @dataclass(frozen=True)
@@ -163,11 +162,10 @@ def on_gpu(folder: Path, count: int) -> None:
         sys.exit(f"No Op Time for {', '.join(untimed)}.")
     show_times("during the batch", [row for row in batch if row.student in copies])
     print(f"Marked unreliable: {sum(bool(row.notes) for row in batch)} of {len(batch)}.", flush=True)
-    again = copies[:IDLE_GRADINGS]
-    chosen = [part for name in again for part in ("--student", name)]
+    chosen = [part for name in copies for part in ("--student", name)]
     alone = timed(course, ["warpbook", "grade", GPU_LAB, "--force", "--jobs", "1", *chosen], cold=False)
-    show("the copies, one at a time", len(again), alone)
-    idle = [row for row in graded(course, GPU_LAB) if row.student in again]
+    show("the copies, one at a time", GRADINGS, alone)
+    idle = [row for row in graded(course, GPU_LAB) if row.student in copies]
     show_times("idle", idle)
     show_times("both", idle + [row for row in batch if row.student in copies])
 
