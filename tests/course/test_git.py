@@ -144,7 +144,7 @@ def test_folders_that_hold_the_solutions_are_refused(course, tmp_path):
     for address in (*near, f"{root}/", root.as_uri(), backup.as_uri()):
         with pytest.raises(UsageError, match="solutions"):
             require_no_solutions(root, address)
-    for address in ("release", f"{root}/release", "../shared", "~nobody-at-all/labs", "x" * 5000):
+    for address in ("release", f"{root}/release", "../handouts", "~nobody-at-all/labs", "x" * 5000):
         require_no_solutions(root, address)
 
 
