@@ -3,12 +3,14 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import warpbook
 from warpbook import cuda
 
 NAME = "distilbert/distilgpt2"
+FILES = ["config.json", "model.safetensors", "tokenizer.json"]
 
 
 @dataclass(frozen=True)
@@ -47,16 +49,19 @@ def load(name: str = NAME) -> Model | None:
         print(missing)
         return None
     warnings.filterwarnings("ignore", "IProgress not found")  # the download's bar is then text, which serves
+    import huggingface_hub
     import transformers
 
     try:
-        network = transformers.GPT2LMHeadModel.from_pretrained(name)
-        tokenizer = transformers.AutoTokenizer.from_pretrained(name)
-    except OSError as error:
+        # With no network this ends at once, or finds an earlier download. from_pretrained would retry for a minute.
+        folder = name if Path(name).is_dir() else huggingface_hub.snapshot_download(name, allow_patterns=FILES)
+        network = transformers.GPT2LMHeadModel.from_pretrained(folder)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    except (OSError, ValueError) as error:
         print(
             f"{name} cannot be loaded: {str(error).splitlines()[0]}\n"
             "On a machine that reaches huggingface.co, run\n"
-            f"    hf download {NAME} config.json model.safetensors tokenizer.json --local-dir distilgpt2\n"
+            f"    hf download {NAME} {' '.join(FILES)} --local-dir distilgpt2\n"
             'Put that folder beside this notebook, and call gpt2.load("distilgpt2"). No points depend on it.'
         )
         return None

@@ -4,6 +4,8 @@ import dataclasses
 import functools
 import importlib
 import re
+import socketserver
+import threading
 from pathlib import Path
 
 import attention as benchmark
@@ -206,8 +208,7 @@ def test_distilgpt2_writes_the_same_tokens_with_the_references(gpt2, device):
     import huggingface_hub
 
     try:
-        for file in ("config.json", "model.safetensors", "tokenizer.json"):
-            huggingface_hub.hf_hub_download(gpt2.NAME, file)
+        huggingface_hub.snapshot_download(gpt2.NAME, allow_patterns=gpt2.FILES)
     except (OSError, httpx.HTTPError) as error:
         pytest.skip(f"{gpt2.NAME} cannot be had from the hub: {error}")
     assert_the_same_tokens(gpt2.load(), "The best way to learn how a computer works is", 6)
@@ -225,9 +226,25 @@ def test_an_untrained_gpt2_from_a_folder_does_too(gpt2, device, tmp_path):
     assert_the_same_tokens(gpt2.load(str(tmp_path)), "attention", 4)
 
 
-def test_a_missing_model_is_named_with_the_way_to_get_it(gpt2, tmp_path, capsys):
-    assert gpt2.load(str(tmp_path)) is None
+@pytest.mark.parametrize("folder", [".", "mistyped"])
+def test_a_missing_model_is_named_with_the_way_to_get_it(gpt2, folder, tmp_path, capsys):
+    assert gpt2.load(str(tmp_path / folder)) is None
     assert re.search(r"cannot be loaded.*hf download distilbert/distilgpt2", capsys.readouterr().out, re.DOTALL)
+
+
+def test_a_hub_that_does_not_answer_is_asked_once(gpt2, tmp_path, monkeypatch, capsys):
+    import huggingface_hub
+
+    asked = []
+    with socketserver.TCPServer(("127.0.0.1", 0), lambda *request: asked.append(request)) as hangs_up:
+        threading.Thread(target=hangs_up.serve_forever, daemon=True).start()
+        monkeypatch.setattr(huggingface_hub.constants, "ENDPOINT", f"http://127.0.0.1:{hangs_up.server_address[1]}")
+        monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
+        try:
+            assert gpt2.load() is None
+        finally:
+            hangs_up.shutdown()
+    assert len(asked) == 1 and "hf download" in capsys.readouterr().out
 
 
 def test_the_benchmark_times_the_ranked_shapes_and_gives_ratios():

@@ -34,6 +34,7 @@ OPTIONAL = {
     "pyopencl": "the exercises with OpenCL",
     "torch": "the labs with PyTorch",
     "transformers": "running a real GPT-2",
+    "huggingface-hub": "running a real GPT-2",
 }
 # On Linux, PyPI's PyTorch brings several GB of CUDA 13's libraries, or CUDA 12's before 2.11.
 _TORCH = {"cuda13": "torch>=2.11", "cuda12": "torch>=2.8,<2.11", None: "torch==2.13.0+cpu"}
