@@ -185,6 +185,18 @@ def test_without_a_gpu_the_lowest_estimate_of_a_right_candidate_wins(store):
     assert other.remembered == 3 and other.estimate.card.name == "H200" and other.milliseconds is None
 
 
+@pytest.mark.gpu
+@needs_nvrtc
+def test_with_a_gpu_a_named_cards_estimates_stand_beside_the_times():
+    settings = [{"delay": 20_000}, {"delay": 0}]
+    assert tune("cuda", settings).estimate is None
+    tuning = tune("cuda", settings, card="T4")
+    print(tuning)
+    assert tuning.best == {"delay": 0} and tuning.milliseconds == tuning.table["ms"][0]
+    assert tuning.table["ms"].count() == tuning.table["estimated ms"].count() == 2
+    assert "The estimates are for the T4" in repr(tuning)
+
+
 @needs_nvrtc
 def test_a_measured_time_outranks_an_estimate_and_an_open_range_does_not_win():
     low = tune("cuda", [{}]).estimate
