@@ -1,5 +1,7 @@
 """Choose, by content, which of a submission's files to grade."""
 
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 
 from warpbook.labformat.cells import Notebook, is_own, role
@@ -53,6 +55,20 @@ def choose(submission: Submission, lab: str, blank: Notebook) -> Choice:
             "To have another graded, submit that one alone."
         )
     return Choice(name, found[name], (*notes, *found[name].notes), tuple(flags))
+
+
+def other_lab(notebooks: Iterable[bytes], lab: str, blank: Notebook) -> str | None:
+    """Return the lab that a submission's notebooks belong to, if none of them is of this one."""
+    found = None
+    for data in notebooks:
+        with suppress(Unreadable):
+            notebook = read_notebook(data)
+            if not notebook.labs_named:
+                continue
+            if lab in notebook.labs_named or not _not_this_lab(notebook, repair(notebook.cells, blank), lab, blank):
+                return None
+            found = min(notebook.labs_named)[:80]
+    return found
 
 
 def _not_this_lab(notebook: Submitted, repaired: Repaired, lab: str, blank: Notebook) -> str | None:

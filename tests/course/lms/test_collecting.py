@@ -1,9 +1,10 @@
+import json
 import stat
 import zipfile
 
 import pytest
 
-from course.classroom import LAB, NOTEBOOK, files_under
+from course.classroom import LAB, NOTEBOOK, TINY, blank, files_under, stripped
 from course.term import CANVAS, CHECKPOINT, DUE, MOODLE, command, march, saved, settle, zipped
 from warpbook.course.lms.collecting import collect
 from warpbook.course.lms.rosters import import_roster
@@ -54,6 +55,20 @@ def test_a_moodle_zip_and_then_its_worksheet(course, capsys, joint):
     command(course, capsys, "collect", LAB, "--from", path, "--sheet", saved(course, MOODLE))
     times = [filing.time for name in ("sample-right", "sample-two") for filing in history(course, LAB, name)]
     assert times == [march(10, 11, 59), march(10, 12, 1)]
+
+
+def test_the_download_of_another_lab_is_refused_and_one_students_mistake_is_not(course):
+    def download(*notebooks):
+        names = (RIGHT, TWO, "rightsample_101_5001_more.ipynb")
+        return zipped(course, {name: json.dumps(each) for name, each in zip(names, notebooks, strict=False)})
+
+    other = blank(TINY)
+    with pytest.raises(UsageError, match=r"download for 90-tiny: 2 of its 2 submissions .* Nothing was collected"):
+        collect(course, LAB, download(other, stripped(other)))
+    assert submitted(course) == {} and not history(course, LAB, "sample-right")
+    assert len(collect(course, LAB, download(other, other, blank())).new) == 2
+    renamed = json.loads(json.dumps(blank()).replace(LAB, "92-its-old-name"))
+    assert len(collect(course, LAB, download(renamed, renamed)).new) == 2
 
 
 def test_two_of_one_name_are_never_guessed_at(course):

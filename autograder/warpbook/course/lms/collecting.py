@@ -1,6 +1,7 @@
 """Collect submissions. All of them are read once before any is filed, so a bad download imports nothing."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -8,6 +9,7 @@ from pathlib import Path
 from zoneinfo import ZoneInfo
 
 from warpbook.course.gradebook.connection import opened
+from warpbook.course.gradebook.releases import load_edition
 from warpbook.course.layout import Course
 from warpbook.course.lms import gradescope
 from warpbook.course.lms.archives import entry_name, opened_zip, read_entry
@@ -23,8 +25,10 @@ from warpbook.course.policy.timeline import doubts
 from warpbook.course.settings.dates import moment, named_zone
 from warpbook.course.settings.policy import LabRules
 from warpbook.errors import UsageError
+from warpbook.labformat.cells import Notebook
+from warpbook.labformat.choose_notebook import other_lab
 from warpbook.labformat.parse import MAX_BYTES
-from warpbook.labformat.submission import MAX_FILES, STAMPS
+from warpbook.labformat.submission import MAX_FILES, MAX_NOTEBOOKS, STAMPS
 from warpbook.labformat.timestamps import is_one_moment, readings, stamp_text
 
 MAX_SUBMISSION_BYTES = 4 * MAX_BYTES
@@ -60,7 +64,7 @@ def collect(
         _file_all(course, lab, from_exchange(course, lab, result.unmatched, result.notices), told, result)
         return result
     with opened(course.gradebook) as database:
-        roster = directory(database)
+        roster, blank = directory(database), load_edition(database, lab).blank
     teams = [name for name, team in course.settings.teams.items() if team.works_on(lab)]
     known = Class(roster, _participants(sheet, roster) if sheet else {}, teams)
     try:
@@ -71,7 +75,7 @@ def collect(
                 works = sort_out(files, lab, known, result.unmatched, result.notices)
             else:
                 works = gradescope.sort_out(files, top, roster, result.unmatched)
-            _file_all(course, lab, works, told, result)
+            _file_all(course, lab, works, told, result, blank)
     except OSError as error:
         raise UsageError(f"Cannot read {source}: {error.strerror}.") from None
     if not rules.dated and any(work.late or work.source.late for work in works):
@@ -101,8 +105,11 @@ class _Told:
             raise UsageError(f"--at takes {', '.join([_DUE, *rules.checkpoints])} or a time, and {error}.") from None
 
 
-def _file_all(course: Course, lab: str, works: Sequence[Work], told: _Told, result: Collected) -> None:
-    rules, ready = course.settings.lab(lab), []
+def _file_all(
+    course: Course, lab: str, works: Sequence[Work], told: _Told, result: Collected, blank: Notebook | None = None
+) -> None:
+    """With the lab's `blank` notebook, a download that is mostly of other labs is refused."""
+    rules, ready, others = course.settings.lab(lab), [], Counter[str]()
     passed = [name for name, checkpoint in rules.checkpoints.items() if checkpoint.due < datetime.now(UTC)]
     for work in works:
         size = sum(file.size for file in work.files.values())
@@ -110,7 +117,11 @@ def _file_all(course: Course, lab: str, works: Sequence[Work], told: _Told, resu
             limit = f"{MAX_SUBMISSION_BYTES >> 20} MB and {MAX_FILES:,} files"
             result.unmatched[f"The work of {work.student}"] = f"it is past the limit of {limit}"
             continue
-        time, source = _facts(work, _contents(work, result.notices), told, rules)
+        files = _contents(work, result.notices)
+        notebooks = [data for name, data in files.items() if name.lower().endswith(".ipynb")][:MAX_NOTEBOOKS]
+        if blank and (other := other_lab(notebooks, lab, blank)):
+            others[other] += 1
+        time, source = _facts(work, files, told, rules)
         if passed and time is None and told.date is None and told.time is None:
             raise UsageError(
                 f"The download does not say when {work.student} submitted, and the lab has a checkpoint that has "
@@ -118,6 +129,12 @@ def _file_all(course: Course, lab: str, works: Sequence[Work], told: _Told, resu
                 "Nothing was collected."
             )
         ready.append((work, time, source))
+    if 2 * others.total() > len(ready):  # as the newest submissions, they would take the place of everyone's work
+        raise UsageError(
+            f"This looks like the download for {others.most_common(1)[0][0]}: {others.total()} of its {len(ready)} "
+            f"submissions are of another lab than {lab}. Nothing was collected. If it is the right download, take "
+            "those submissions out of it."
+        )
 
     start, unsure = datetime.now(UTC), []
     with opened(course.gradebook):
