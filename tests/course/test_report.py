@@ -8,7 +8,11 @@ from nbgrader.api import Gradebook
 from course import classroom
 from course.classroom import LAB, WRONG_DOUBLE, blank, mark, right, submit
 from course.term import DUE, TEAM, command, hand_in, march, settle, worth
+from warpbook.course.gradebook.connection import opened, transaction
+from warpbook.course.gradebook.releases import load_edition
+from warpbook.course.gradebook.scores import save_grade
 from warpbook.course.report.page import server_address
+from warpbook.judge.verdict import Verdict
 
 MARKUP = '<img src=x onerror="f()">&amp;'
 
@@ -98,6 +102,18 @@ def test_scores_are_after_late_credit_and_a_changed_answer_is_to_mark_again(cour
     _, page = report(course, capsys)
     assert "late: \u22122.5 pending 7.5" in lines(page, "submitted")[0]
     assert lines(page, "by-question")[0] == "why 0 1 bob"
+
+
+def test_a_check_that_only_fails_or_waits_for_a_gpu_has_no_pass_rate(course, capsys):
+    submit(course, "ann", right())
+    classroom.grade(course)
+    record = classroom.standing(course, "ann").record
+    failed = Verdict(exercise="negate-gpu", status="fail", credit=0, summary="Only an answer that passes is timed.")
+    record = record.model_copy(update={"verdicts": record.verdicts | {"check-negate-gpu": failed}})
+    submit(course, "bob", right())
+    with opened(course.gradebook) as database, transaction(database):
+        save_grade(database, load_edition(database, LAB), "bob", None, record)
+    assert lines(report(course, capsys)[1], "exercises")[2].startswith("negate-gpu 3 1 failed 1 pending: no GPU")
 
 
 def test_a_withdrawn_submission_is_not_counted(graded, capsys):
