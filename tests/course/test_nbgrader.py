@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import socket
 import subprocess
 import sys
@@ -101,6 +102,15 @@ def test_stock_commands_give_the_same_release_scores_and_feedback(courses):
         assert classroom.standing(stock, student) == classroom.standing(ours, student)
         assert stock.feedback(student, LAB).read_text() == ours.feedback(student, LAB).read_text()
     assert set(classroom.grade(stock).values()) == {"unchanged"}
+
+
+def test_what_a_deleted_lab_left_in_source_does_not_become_an_ordinary_assignment(course):
+    for folder in (course.solutions / LAB, course.root / "release"):
+        shutil.rmtree(folder)
+    course.gradebook.unlink()  # as in a new term
+    with pytest.raises(AssertionError, match=f"solutions/{LAB}, which is gone. Put that back, or delete source/{LAB}"):
+        nbgrader(course, ["generate_assignment", LAB])
+    assert not (course.root / "release").exists()
 
 
 def test_nbgrader_would_read_the_same_scores_from_the_notebook(courses):

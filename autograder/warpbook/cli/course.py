@@ -125,7 +125,7 @@ def release(
     for change in released.changes:
         say(f"  {change}.")
     if released.backup:
-        say(f"source/{lab} was edited, and is now built anew. What it held is in {near(released.backup)}.")
+        say(f"source/{lab} was edited, or built in another copy of the course. It is saved in {near(released.backup)}.")
         say(f"To change the lab, edit solutions/{lab}.")
     say(f"Students install warpbook from {near(wheel)}. Give them the folder {near(wheel.parent)}.")
     if released.is_new and submitters_of(course, lab):

@@ -22,8 +22,8 @@ from warpbook.course.release.publish import published_manifest, release
 from warpbook.course.release.stubs import student_copy
 from warpbook.course.release.wheel import write_install
 from warpbook.errors import Error, UsageError
-from warpbook.labformat.cells import Notebook
-from warpbook.labformat.lab_files import read_files, source_fingerprint
+from warpbook.labformat.cells import RANKING, SOLUTION_ONLY, Notebook, has_tag, role
+from warpbook.labformat.lab_files import lab_names, read_files, source_fingerprint
 from warpbook.labformat.manifest import checksum
 from warpbook.terminal import printable
 
@@ -39,6 +39,10 @@ def generate(app: Any, course: Course, lab: str) -> None:
     if (course.root / "release" / lab).exists() and not app.force and _is_released(course, lab):
         app.log.info("release/%s exists. To build it again, add --force.", lab)
         return
+    if lab not in lab_names(course.solutions):
+        raise UsageError(
+            f"source/{lab} was built from solutions/{lab}, which is gone. Put that back, or delete source/{lab}."
+        )
     if edited := _edited_sources(course, lab):
         raise UsageError(
             f"source/{lab}/{edited[0]} was edited, but a lab is built from solutions/{lab}. "
@@ -184,7 +188,13 @@ def _is_as_built(course: Course, lab: str, path: Path, blank: Notebook) -> bool:
         last = load_edition(database, lab).sources if lab in released_labs(database) else None
     if last != source_fingerprint(course.solutions / lab):
         return True
-    return _texts(found)[1:] == _texts(read_master(course.solutions / lab))  # a release adds the first cell
+    return _answers(found) == _answers(read_master(course.solutions / lab))
+
+
+def _answers(notebook: Notebook) -> list[str]:
+    """The cells that hold solutions or schemes. `gpu_points` may take out the ranking's."""
+    cells = (cell for cell in notebook["cells"] if role(cell) != "lesson" or has_tag(cell, SOLUTION_ONLY))
+    return [cell["source"] for cell in cells if cell.get("id") != RANKING]
 
 
 def _texts(notebook: Notebook) -> list[tuple[str, Any]]:

@@ -34,6 +34,7 @@ from warpbook.course.gradebook.releases import released_labs
 from warpbook.course.layout import Course, find_course
 from warpbook.course.policy import due_dates
 from warpbook.course.policy.owners import submitters_of
+from warpbook.course.release.publish import published_manifest
 from warpbook.course.release.stubs import Resources
 from warpbook.course.settings.course_toml import Settings
 from warpbook.course.setup.join_nbgrader import require_same_places
@@ -166,7 +167,10 @@ def _fit_to_dialog(stock: Method, app: Any, *arguments: Any, **named: Any) -> di
 
 
 def _labs(coursedir: Any) -> list[str]:
-    """The course's labs. course.toml is not read, so that a mistake in it stops no other assignment."""
+    """The course's labs, and what deleted ones left in source/.
+
+    course.toml is not read, so that a mistake in it stops no other assignment.
+    """
     root = Path(coursedir.root)
     if not (root / SETTINGS).is_file():
         return []
@@ -174,7 +178,8 @@ def _labs(coursedir: Any) -> list[str]:
     if (root / "gradebook.db").is_file():
         with opened(root / "gradebook.db") as database:
             labs.update(released_labs(database))
-    return sorted(labs)
+    left = [folder.name for folder in root.glob("source/*/") if folder.name not in labs and published_manifest(folder)]
+    return sorted([*labs, *left])
 
 
 def _list_labs(stock: Method, self: Any) -> Any:

@@ -12,6 +12,7 @@ Role = Literal["lesson", "locked", "answer", "check", "written", "task"]
 
 DEMO = "demo"
 SOLUTION_ONLY = "solution-only"
+RANKING = "ranking"  # the grade id of the task cell that takes the ranking's points
 _NOTICE = re.compile(r"<!-- warpbook update: ([\w-]+) (\w+) -->")
 _USE = re.compile(r"""^[ \t]*warpbook\.use\(\s*["']([^"'\n]+)["']\s*\)""", re.MULTILINE)
 
