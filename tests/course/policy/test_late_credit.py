@@ -162,7 +162,7 @@ def test_a_team_is_marked_once_and_each_member_has_the_grade_and_the_feedback(te
 
 
 def test_the_ranking_counts_a_team_once_and_prefers_a_correct_entry_that_was_on_time(term, monkeypatch):
-    monkeypatch.setattr(entries, "CELL", "style")
+    monkeypatch.setattr(entries, "RANKING", "style")
     course = settle(term, DUE, TEAM, '[teams.blue]\nmembers = ["sample-late", "sample-c"]')  # after grading
     with opened(course.gradebook) as database:
         found = entries.entered(course, database, load_edition(database, LAB), "check-double")

@@ -17,7 +17,7 @@ from warpbook.course.policy.marking import for_grader, save_penalty
 from warpbook.course.policy.owners import holders_of, members_of
 from warpbook.course.policy.students import names_of
 from warpbook.files import write_whole, writing
-from warpbook.labformat.cells import Notebook
+from warpbook.labformat.cells import RANKING, Notebook
 from warpbook.labformat.submission import STAMPS, Submission, read_submission
 
 
@@ -103,7 +103,7 @@ def autograded_notebook(course: Course, owner: str, lab: str, record: Record) ->
 
 def _with_pseudonym(course: Course, owner: str, standing: Standing) -> Standing:
     """The standing as its page shows it. The grader's note has the pseudonym of the login that was graded."""
-    if standing.record is None or pseudonyms.CELL not in standing.marks:
+    if standing.record is None or RANKING not in standing.marks:
         return standing
     graded, ranked = pseudonyms.pseudonym(course.seed(), owner), pseudonyms.pseudonym_of(course, owner)
     notes = tuple(note.replace(graded, ranked) for note in standing.record.notes)

@@ -203,7 +203,7 @@ def auto_score(cell: Cell, record: Record) -> float | None:
     if role(cell) != "check":
         return 0.0  # left blank
     verdict, worth = record.verdicts[cell["id"]], points(cell) or 0.0
-    return None if verdict.status == "needs-gpu" else min(round(verdict.credit * worth, 6), worth)
+    return None if verdict.status == "needs-gpu" and worth else min(round(verdict.credit * worth, 6), worth)
 
 
 def _restore_marks(database: Database, lab: str, student: str, submitted: str) -> bool:

@@ -55,7 +55,7 @@ def _visible(check: Check) -> Json:
 
 def _scored(cell: Cell, record: Record) -> Json:
     verdict, score, worth = record.verdicts[cell["id"]], auto_score(cell, record), points(cell)
-    if score is None:  # the emulator cannot run this answer
+    if verdict.status == "needs-gpu":  # the emulator cannot run this answer
         waits = f"Its {worth:g} points are not in this score. Ask the staff to grade it on a GPU."
         return _test(f"{verdict.exercise}: not scored", [as_text(verdict), waits], _LATER) | {"tags": ["needs-gpu"]}
     test = _test(verdict.exercise, [as_text(verdict)], _LATER)

@@ -14,7 +14,7 @@ from warpbook.jobs.job import Job, Limits
 from warpbook.jobs.run import WITHHELD
 from warpbook.jobs.submission import run_submission
 from warpbook.judge.verdict import Verdict
-from warpbook.labformat.cells import digest, is_own, points, role
+from warpbook.labformat.cells import RANKING, digest, is_own, points, role
 from warpbook.labformat.parse import Unreadable, text
 from warpbook.labformat.repair import Repaired
 from warpbook.labformat.submission import Submission
@@ -107,7 +107,7 @@ def assess(entry: Entry) -> Assessed:
 
 
 def _ranked_as(terms: Terms, student: str) -> list[str]:
-    ranked = any(cell["id"] == pseudonyms.CELL for cell in terms.edition.scored)
+    ranked = any(cell["id"] == RANKING for cell in terms.edition.scored)
     return [f"In the ranking you are {pseudonyms.pseudonym(terms.seed, student)}."] * ranked
 
 

@@ -9,13 +9,12 @@ from warpbook.course.gradebook.models import Counted, Edition, LateCredit, Mark,
 from warpbook.course.gradebook.ranking_results import load_results
 from warpbook.course.gradebook.scores import auto_score, load_standing, marked_under_other_dates
 from warpbook.course.layout import Course
-from warpbook.course.policy import pseudonyms
 from warpbook.course.policy.earlier import Missed, counted_time, missed_dates, stamped_with
 from warpbook.course.policy.history import timeline_of
 from warpbook.course.policy.owners import deadlines_of
 from warpbook.course.policy.timeline import Dated, doubts
 from warpbook.course.settings.dates import shown
-from warpbook.labformat.cells import Cell, digest, role
+from warpbook.labformat.cells import RANKING, Cell, digest, role
 
 
 def credited(course: Course, database: Database, edition: Edition, owner: str) -> Standing | None:
@@ -43,7 +42,7 @@ def credited(course: Course, database: Database, edition: Edition, owner: str) -
     for date in missed:
         for name in date.cells:
             on_time = date.earlier
-            if name == pseudonyms.CELL and _ranked_late(database, lab, owner, submissions, date):
+            if name == RANKING and _ranked_late(database, lab, owner, submissions, date):
                 on_time = None
             if on_time and on_time.record is None:
                 counted[name] = Counted("not graded")

@@ -7,8 +7,6 @@ from warpbook.course.layout import Course
 from warpbook.course.policy.students import names_of
 from warpbook.course.settings.policy import TEAM
 
-CELL = "ranking"  # the grade id of the task cell that takes the ranking's points
-
 _ADJECTIVES = (
     *("amber", "bold", "brisk", "calm", "clever", "coral", "eager", "fleet", "gentle", "golden", "hardy", "indigo"),
     *("jade", "keen", "lively", "lucid", "merry", "misty", "nimble", "noble", "polar", "quiet", "rapid", "scarlet"),

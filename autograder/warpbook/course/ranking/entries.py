@@ -13,8 +13,8 @@ from warpbook.course.layout import Course
 from warpbook.course.policy.earlier import missed_dates
 from warpbook.course.policy.history import history
 from warpbook.course.policy.owners import submitters_of
-from warpbook.course.policy.pseudonyms import CELL
 from warpbook.errors import MachineError
+from warpbook.labformat.cells import RANKING
 from warpbook.labformat.submission import STAMPS, Submission
 
 
@@ -35,7 +35,7 @@ def entered(course: Course, database: Database, edition: Edition, check: str) ->
         withdrawn = bool(withdrawn_times(course, edition.lab, owner, filter(None, [standing.timestamp])))
         found[owner] = Entered(standing.record, course.submitted(owner, edition.lab), withdrawn)
         for date in missed_dates(course, database, edition, owner, standing.timestamp):
-            if CELL in date.cells and date.earlier and (record := date.earlier.record):
+            if RANKING in date.cells and date.earlier and (record := date.earlier.record):
                 correct = check in record.verdicts and record.verdicts[check].status != "fail"
                 if correct or standing.record.problem:
                     found[owner] = Entered(record, date.earlier.filing.folder(course))

@@ -14,13 +14,12 @@ from warpbook.course.grading import batch
 from warpbook.course.grading.submission import Terms
 from warpbook.course.layout import Course
 from warpbook.course.policy.owners import submitters_of
-from warpbook.course.policy.pseudonyms import CELL
 from warpbook.course.ranking.board import entries_of, pinned_card, ranked_exercise, records_of
 from warpbook.course.ranking.measuring import TimingRequest, time_baselines, time_entry
 from warpbook.course.settings.ranking import Rules, credits
 from warpbook.errors import Error, UsageError
 from warpbook.jobs.pool.workers import run_all
-from warpbook.labformat.cells import points
+from warpbook.labformat.cells import RANKING, points
 from warpbook.labformat.submission import read_submission
 from warpbook.student.client.board import FLOOR
 
@@ -83,7 +82,7 @@ def award(database: Database, edition: Edition, results: Results, entries: Mappi
             if name in totals:
                 place = 1 + bisect.bisect_left(in_order, totals[name])
                 comment = f"Place {place} of {len(totals)}: {totals[name]:.3f} ms on the {results.card}."
-            set_manual_mark(database, edition.lab, name, CELL, entry.points, comment)
+            set_manual_mark(database, edition.lab, name, RANKING, entry.points, comment)
         save_results(database, edition.lab, results.model_copy(update={"final": final}))
 
 
@@ -104,10 +103,10 @@ def _measure_baselines(course: Course, terms: Terms, card: str, options: batch.O
 
 def _worth(edition: Edition) -> float:
     ranked_exercise(edition)
-    worth = next((points(cell) for cell in edition.scored if cell["id"] == CELL), None)
+    worth = next((points(cell) for cell in edition.scored if cell["id"] == RANKING), None)
     if worth is None:
         raise UsageError(
-            f"{edition.lab} has no task cell with the grade id {CELL!r}, so --final has no points to give."
+            f"{edition.lab} has no task cell with the grade id {RANKING!r}, so --final has no points to give."
         )
     return worth
 

@@ -14,6 +14,7 @@ from warpbook import bundled
 from warpbook.compiler.cards import card_files
 from warpbook.course.master import read_master
 from warpbook.course.release.first_cell import first_cell
+from warpbook.course.release.no_gpu import drop_gpu_points
 from warpbook.course.release.stubs import student_copy
 from warpbook.errors import Error, UsageError
 from warpbook.files import write_whole
@@ -38,7 +39,9 @@ class Workbook:
         return tuple(sorted(self.grading_files.keys() & self.student_files.keys()))
 
 
-def build(folder: Path, earlier: Path | None = None, address: str = "", cards: Path | None = None) -> Workbook:
+def build(
+    folder: Path, earlier: Path | None = None, address: str = "", cards: Path | None = None, gpu_points: bool = True
+) -> Workbook:
     """Validate a lab and make the students' copy. An `earlier` build's stored outputs are kept if they still hold.
 
     The cards in the folder `cards` are put beside the notebook.
@@ -48,6 +51,8 @@ def build(folder: Path, earlier: Path | None = None, address: str = "", cards: P
     files = (card_files(cards) if cards else {}) | read_files(folder)
     if faults := [*_check_faults(folder, master), *_leaks(folder, files)]:
         raise UsageError("\n".join(faults))
+    if not gpu_points:
+        drop_gpu_points(master)
     blank = student_copy(master)
     solved_text, given_text = ("\n".join(cell.source for cell in notebook.cells) for notebook in (master, blank))
     for name in files:

@@ -74,8 +74,8 @@ def build_lab(course: Course, lab: str) -> Workbook:
     """Build a course's lab. A case whose stored outputs cannot be computed is a BrokenLab."""
     require_finished(course.solutions / lab)
     try:
-        earlier, address = course.root / "release" / lab, course.settings.address
-        return build(course.solutions / lab, earlier, address, cards=course.root / FOLDER)
+        earlier, settings = course.root / "release" / lab, course.settings
+        return build(course.solutions / lab, earlier, settings.address, course.root / FOLDER, settings.gpu_points)
     except FaultyCase as error:
         raise BrokenLab(lab, [str(error)]) from error
 

@@ -38,6 +38,7 @@ class RunnerRules(Model):
 class Settings(CourseRules):
     version: Literal[1] = 1
     address: str = ""  # where students get the releases, for a notebook that is alone in its folder
+    gpu_points: bool = True  # False in a course that has no GPU to grade on
     limits: Limits = Limits()
     ranking: Rules = Rules()
     runner: RunnerRules = RunnerRules()

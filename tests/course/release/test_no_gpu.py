@@ -1,0 +1,67 @@
+"""`gpu_points = false`: a course that has no GPU to grade on."""
+
+import re
+from pathlib import Path
+
+import nbformat
+import pytest
+
+from course import classroom
+from course.classroom import LAB, NOTEBOOK, mark, right, rows, submit
+from course.term import command, settle
+from warpbook.bundled import SOLUTIONS
+from warpbook.course.master import read_master
+from warpbook.course.nbgrader_steps import _edited_sources
+from warpbook.course.release.no_gpu import drop_gpu_points
+from warpbook.course.release.publish import release
+from warpbook.labformat.cells import points, role
+from warpbook.labformat.lab_files import lab_names
+
+STUDENT = "sample-right"
+
+
+def grade_of(course):
+    row = rows(course)[STUDENT]
+    return row.status, row.score, row.max_score, row.pending_points
+
+
+def test_a_graded_lab_becomes_final_with_its_marks_and_can_go_back(graded, capsys):
+    mark(graded, STUDENT, "why", 1.5)
+    mark(graded, STUDENT, "style", 1)
+    assert "set gpu_points = false" in command(graded, capsys, "grade", LAB).out
+    assert grade_of(graded) == ("pending", 12.5, 16, 3)
+
+    course = settle(graded, "gpu_points = false")
+    assert release(course, LAB).changes == ("check-negate-gpu has 0 points in place of 3",)
+    assert "GPU" not in command(course, capsys, "grade", LAB).out
+    assert grade_of(course) == ("graded", 12.5, 13, 0)
+    assert "12.5 / 13" in course.feedback(STUDENT, LAB).read_text()
+
+    course = settle(course)
+    release(course, LAB)
+    classroom.grade(course)
+    assert grade_of(course) == ("pending", 12.5, 16, 3)
+
+
+def test_students_are_told_and_nothing_waits_for_the_ranking(course):
+    classroom.edit_source(course, '"grade_id": "style"', '"grade_id": "ranking"')
+    course = settle(course, "gpu_points = false")
+    texts = [cell.source for cell in nbformat.read(release(course, LAB).folder / NOTEBOOK, 4).cells]
+    assert "the lab has 12 points" in texts[2] and texts[2].endswith("have no points: `negate-gpu`.")
+    assert "This course has no ranking." in texts and _edited_sources(course, LAB) == []
+    submit(course, STUDENT, right())  # of the release before
+    classroom.grade(course)
+    mark(course, STUDENT, "why", 2)
+    assert grade_of(course) == ("graded", 12, 12, 0)
+
+
+@pytest.mark.parametrize("name", lab_names(SOLUTIONS))
+def test_each_lab_loses_the_points_that_the_readme_gives_and_no_code(name):
+    readme = (Path(__file__).parents[3] / "README.md").read_text()
+    on_a_gpu = int(re.search(rf"\(labs/{name}\) \|.*\| (\d+)[^|]*\|$", readme, re.MULTILINE)[1])
+    before, after = read_master(SOLUTIONS / name), read_master(SOLUTIONS / name)
+    drop_gpu_points(after)
+    assert sum(points(cell) or 0 for cell in after.cells) == 100 - on_a_gpu
+    assert (after == before) == (on_a_gpu == 0)
+    code = [[(c.source, role(c)) for c in each.cells if c.cell_type == "code"] for each in (before, after)]
+    assert code[0] == code[1]
