@@ -1,6 +1,6 @@
 """The emulator beside Numba's CUDA simulator on one tiled matmul, and how its time and memory grow.
 
-    pip install numba
+    warpbook install benchmarks
     python benchmarks/emulator.py
 
 Times are CPU time, children included, so that other work on the machine does not count. The emulator gets
@@ -9,6 +9,7 @@ Exits with 1 if a target is missed.
 """
 
 import argparse
+import importlib.util
 import os
 import resource
 import sys
@@ -119,6 +120,8 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--size", type=int, default=128, help="of the matrices that both multiply: a multiple of 16")
     size = parser.parse_args().size
+    if not importlib.util.find_spec("numba"):
+        parser.error("the peer is Numba, which is not installed. Run `warpbook install benchmarks`")
     os.environ["WARPBOOK_CORES"] = "1"
     compiler = toolchain.find_compiler()
     print(f"{compiler.kind} {compiler.version}, CPU time")

@@ -76,7 +76,9 @@ def main() -> int:
         speedups[name] = least[0][0] / least[2][0]
         cells = "".join(f"{f'{wall:.0f} ({cpu:.0f})':>14}" for wall, cpu in least)
         print(f"{f'{name}, {size} x {size}':<22}{cells}   {least[0][0] / least[1][0]:.1f} and {speedups[name]:.1f}")
-    return 0 if speedups["matmul"] >= TARGET else 1
+    met = speedups["matmul"] >= TARGET
+    print(f"The matmul {'meets' if met else 'misses'} its target of {TARGET} times the first release's speed.")
+    return 0 if met else 1
 
 
 if __name__ == "__main__":
