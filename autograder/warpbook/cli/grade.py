@@ -70,7 +70,11 @@ def grade(
     say(f"Feedback is in {near(course.feedback('STUDENT', lab))}.")
     if any(row.pending_points for row in graded):
         say("Some points wait for a GPU. Run this again on a machine with one, or with --scheduler.")
-        say(f"If you have none, set gpu_points = false in course.toml and release {lab} again, or score them by hand.")
+        say(
+            f"If you have none, set gpu_points = false in course.toml, and release {lab} again."
+            if course.settings.gpu_points
+            else f"If you have none, and released {lab} after you set gpu_points, give those scores in formgrader."
+        )
     if any(row.unmarked_points for row in graded):
         say("Some answers wait for a grader. Mark them in formgrader, then run this again to refresh the feedback.")
     for row in graded:

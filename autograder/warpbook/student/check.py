@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from warpbook.judge.answer.client import LocalAnswer
     from warpbook.judge.judging import Judge
     from warpbook.judge.verdict import CpuTime, OpTime, Verdict
+    from warpbook.labformat.manifest import Manifest
     from warpbook.student.verdicts import Session
 
 HOW_TO_GET_A_GPU = (
@@ -189,21 +190,33 @@ def _folder_of(lab: str) -> Path:
 
 def _fetched() -> str | None:
     """Return the lab whose files are in this folder, whatever the folder and the notebook are called."""
+    return manifest.lab if (manifest := _manifest()) else None
+
+
+def _manifest() -> Manifest | None:
     from warpbook.labformat.manifest import MANIFEST, read_manifest
 
     try:
-        manifest = read_manifest(Path(MANIFEST))
+        return read_manifest(Path(MANIFEST))
     except (OSError, UsageError):
         return None
-    return manifest.lab if manifest else None
+
+
+def _is_optional(name: str) -> bool:
+    """Whether the release in this folder gives the exercise's check no points."""
+    from warpbook.labformat.cells import points
+
+    cells = manifest.notebook["cells"] if (manifest := _manifest()) else []
+    return any(cell["id"] == f"check-{name}" and points(cell) == 0 for cell in cells)
 
 
 def _show(verdict: Verdict) -> None:
     from warpbook.judge.display import as_html, as_text
 
     if verdict.status == "needs-gpu":
-        pending = f"Its points are pending until it is graded on one. {HOW_TO_GET_A_GPU}"
-        verdict = verdict.model_copy(update={"notes": (*verdict.notes, pending)})
+        pending = "Its points are pending until it is graded on one."
+        note = "It is optional, and has no points of its own." if _is_optional(verdict.exercise) else pending
+        verdict = verdict.model_copy(update={"notes": (*verdict.notes, f"{note} {HOW_TO_GET_A_GPU}")})
     if not _shell():
         print(as_text(verdict))
         return

@@ -1,6 +1,8 @@
 """`gpu_points = false`: a course that has no GPU to grade on."""
 
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import nbformat
@@ -32,7 +34,7 @@ def test_a_graded_lab_becomes_final_with_its_marks_and_can_go_back(graded, capsy
     assert grade_of(graded) == ("pending", 12.5, 16, 3)
 
     course = settle(graded, "gpu_points = false")
-    assert release(course, LAB).changes == ("check-negate-gpu has 0 points in place of 3",)
+    assert release(course, LAB).changes[0].startswith("check-negate-gpu has no points now")
     assert "GPU" not in command(course, capsys, "grade", LAB).out
     assert grade_of(course) == ("graded", 12.5, 13, 0)
     assert "12.5 / 13" in course.feedback(STUDENT, LAB).read_text()
@@ -43,12 +45,30 @@ def test_a_graded_lab_becomes_final_with_its_marks_and_can_go_back(graded, capsy
     assert grade_of(course) == ("pending", 12.5, 16, 3)
 
 
+def test_a_manual_score_goes_and_returns_with_its_points(graded):
+    for cell, score in {"why": 2, "style": 1, "check-negate-gpu": 2.5}.items():
+        mark(graded, STUDENT, cell, score)
+    for setting, expected in (("false", ("graded", 13, 13, 0)), ("true", ("review", 15.5, 16, 0))) * 2:
+        course = settle(graded, f"gpu_points = {setting}")
+        release(course, LAB)
+        classroom.grade(course)
+        assert grade_of(course) == expected
+
+
+@pytest.mark.parametrize(("setting", "says"), [("true", "Its points are pending"), ("false", "It is optional")])
+def test_a_check_says_whether_points_wait(course, setting, says):
+    folder = release(settle(course, f"gpu_points = {setting}"), LAB).folder
+    script = f"import warpbook; warpbook.use({LAB!r}); warpbook.check('negate-gpu', lambda x: -x)"
+    assert says in subprocess.run([sys.executable, "-c", script], cwd=folder, capture_output=True, text=True).stdout
+
+
 def test_students_are_told_and_nothing_waits_for_the_ranking(course):
     classroom.edit_source(course, '"grade_id": "style"', '"grade_id": "ranking"')
-    course = settle(course, "gpu_points = false")
+    checkpoint = f'[labs.{LAB}.checkpoints.first]\ndue = "2026-03-01 12:00 UTC"\ncells = ["ranking"]'
+    course = settle(course, "gpu_points = false", checkpoint)
     texts = [cell.source for cell in nbformat.read(release(course, LAB).folder / NOTEBOOK, 4).cells]
     assert "the lab has 12 points" in texts[2] and texts[2].endswith("have no points: `negate-gpu`.")
-    assert "This course has no ranking." in texts and _edited_sources(course, LAB) == []
+    assert "The ranking has no points in this course." in texts and _edited_sources(course, LAB) == []
     submit(course, STUDENT, right())  # of the release before
     classroom.grade(course)
     mark(course, STUDENT, "why", 2)

@@ -16,6 +16,11 @@ _TYPES = {
     "written": ("GradeCell", "SolutionCell"),
     "task": ("TaskCell",),
 }
+_RESTORE = """
+UPDATE grade SET manual_score = (
+    SELECT manual_score FROM warpbook_retired WHERE submitted_notebook = grade.notebook_id AND cell = :name
+) WHERE cell_id = :id AND manual_score IS NULL
+"""
 
 
 def released_labs(database: Database) -> list[str]:
@@ -100,6 +105,11 @@ def _save_cell(database: Database, notebook: str, cell: Cell) -> None:
         (before,) = database.execute(f"SELECT max_score FROM {table} WHERE id = ?", (identity,)).fetchone()
         values = {"id": identity, "before": before, "worth": worth, "type": cell["cell_type"]}
         database.execute(f"UPDATE {table} SET max_score = :worth, cell_type = :type WHERE id = :id", values)
+        if before and not worth and role(cell) == "check":  # a score out of points that are gone would be extra credit
+            _set_aside(database, "grade", ("manual_score",), identity, cell["id"])
+            database.execute("UPDATE grade SET manual_score = NULL WHERE cell_id = :id", values)
+        elif worth and not before and role(cell) == "check":
+            database.execute(_RESTORE, values | {"name": cell["id"]})
         if before != worth:
             # An automatic score keeps its share; from 0 points it becomes null. A manual mark waits for review.
             database.execute(
@@ -112,13 +122,17 @@ def _save_cell(database: Database, notebook: str, cell: Cell) -> None:
 def _retire(database: Database, identity: str, name: str, kind: str) -> None:
     """Remove a cell. What graders gave for it is set aside, and comes back if the cell does."""
     for table, columns in (("grade", ("manual_score", "extra_credit")), ("comment", ("manual_comment",))):
-        listed = ", ".join(columns)
-        database.execute(
-            f"INSERT INTO warpbook_retired (submitted_notebook, cell, version, {listed}) "
-            f"SELECT notebook_id, ?, ?, {listed} FROM {table} WHERE cell_id = ? ON CONFLICT (submitted_notebook, cell) "
-            f"DO UPDATE SET {', '.join(f'{column} = excluded.{column}' for column in columns)}",
-            (name, VERSION, identity),
-        )
+        _set_aside(database, table, columns, identity, name)
         database.execute(f"DELETE FROM {table} WHERE cell_id = ?", (identity,))
     for table in (_TABLES[kind], "base_cell"):
         database.execute(f"DELETE FROM {table} WHERE id = ?", (identity,))
+
+
+def _set_aside(database: Database, table: str, columns: tuple[str, ...], identity: str, name: str) -> None:
+    listed = ", ".join(columns)
+    database.execute(
+        f"INSERT INTO warpbook_retired (submitted_notebook, cell, version, {listed}) "
+        f"SELECT notebook_id, ?, ?, {listed} FROM {table} WHERE cell_id = ? ON CONFLICT (submitted_notebook, cell) "
+        f"DO UPDATE SET {', '.join(f'{column} = excluded.{column}' for column in columns)}",
+        (name, VERSION, identity),
+    )

@@ -12,6 +12,7 @@ from warpbook.course.policy.roster import has_roster, load_roster
 from warpbook.course.policy.students import login_of
 from warpbook.course.settings.policy import TEAM
 from warpbook.errors import UsageError
+from warpbook.labformat.cells import RANKING
 from warpbook.labformat.lab_files import SETTINGS, lab_names
 
 
@@ -34,7 +35,7 @@ def require_fit(course: Course, database: Database, edition: Edition) -> None:
         f"Choose from: {', '.join(scored)}."
         for name, checkpoint in settings.lab(edition.lab).checkpoints.items()
         for cell in checkpoint.cells
-        if cell not in scored
+        if cell not in scored and (cell != RANKING or settings.gpu_points)
     ]
     if faults:
         raise UsageError("\n".join(f"{course.root / SETTINGS}: {fault}" for fault in faults))

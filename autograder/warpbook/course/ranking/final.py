@@ -106,7 +106,8 @@ def _worth(edition: Edition) -> float:
     worth = next((points(cell) for cell in edition.scored if cell["id"] == RANKING), None)
     if worth is None:
         raise UsageError(
-            f"{edition.lab} has no task cell with the grade id {RANKING!r}, so --final has no points to give."
+            f"{edition.lab} has no task cell with the grade id {RANKING!r}, so --final has no points to give. "
+            "A lab that is released with gpu_points = false has none."
         )
     return worth
 

@@ -5,11 +5,11 @@ from nbformat import NotebookNode
 
 from warpbook.labformat.cells import RANKING, lesson_id, points, role
 
-_NO_RANKING = "This course has no ranking."
+_NO_RANKING = "The ranking has no points in this course."
 
 
 def drop_gpu_points(master: NotebookNode) -> None:
-    """Make the checks that need a GPU optional, take out the ranking, and say so under the lesson's first text."""
+    """Make the checks that need a GPU optional, take out the ranking's task, and say so near the top."""
     checks = [cell for cell in master.cells if role(cell) == "check" and cell.id.endswith("-gpu") and points(cell)]
     ranked = any(cell.id == RANKING and role(cell) == "task" for cell in master.cells)
     if not checks and not ranked:
@@ -20,8 +20,8 @@ def drop_gpu_points(master: NotebookNode) -> None:
         master.cells = [_text(_NO_RANKING) if cell.id == RANKING else cell for cell in master.cells]
     total, names = sum(points(cell) or 0 for cell in master.cells), (cell.id.removeprefix("check-") for cell in checks)
     notice = (
-        f"**In this course the lab has {total:g} points, and none of them needs a GPU,** whatever the lesson and its "
-        "checks say of points that are pending."
+        f"**In this course the lab has {total:g} points, and none of them needs a GPU.** Where the lesson counts "
+        "out of other points, or says that some are pending or come from a ranking, that does not apply."
     )
     if checks:
         notice += f" These checks are optional, and have no points: {', '.join(f'`{name}`' for name in names)}."

@@ -128,6 +128,8 @@ def _changes(last: Edition, edition: Edition) -> Iterator[str]:
             yield f"{cell} is removed; any manual marks for it are set aside, and return if it does"
         elif cell not in before:
             yield f"{cell} is new, with {now[cell]:g} points"
+        elif before[cell] and not now[cell] and cell.startswith("check-"):
+            yield f"{cell} has no points now; any manual scores for it are set aside, and return if its points do"
         elif before[cell] != now[cell]:
             yield f"{cell} has {now[cell]:g} points in place of {before[cell]:g}"
 
