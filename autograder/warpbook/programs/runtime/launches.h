@@ -3,15 +3,10 @@
 #pragma once
 #include <sys/socket.h>
 #include <sys/wait.h>
+#include "kernel_accesses.h"
 #include "optimised.h"
 #include "streams.h"
-
-#ifdef __APPLE__
-#include <mach-o/getsect.h>
-#include <mach-o/ldsyms.h>
-#else
-extern "C" char __executable_start[], __data_start[], _end[];
-#endif
+#include "undoing.h"
 
 namespace emu {
 
@@ -34,121 +29,6 @@ const Entry* const entries = launched;
 void (*kernel_body)();
 static Launch current;  // in the program's own data, which a kernel may read
 static Region* dynamic_region;
-static char *image_start, *variables_start, *image_end;
-
-static void find_image() {
-#ifdef __APPLE__
-  unsigned long bytes;
-  image_start = (char*)&_mh_execute_header;
-  variables_start = (char*)getsegmentdata(&_mh_execute_header, "__DATA", &bytes), image_end = variables_start + bytes;
-#else
-  image_start = __executable_start, variables_start = __data_start, image_end = _end;
-#endif
-}
-
-// ---- putting memory back, so that a launch can be run again ----
-
-constexpr long SAVED_BYTES = 1024, MAX_SAVED = 1 << 18;
-struct SavedPage { Region* region; long offset, bytes; char contents[SAVED_BYTES]; };
-static struct Saved { long count; bool overflowed, uneventful; SavedPage pages[MAX_SAVED]; }* saved;
-static bool saving;
-
-__attribute__((noinline)) static void save_pages(Region& region, long offset, long bytes) {
-  bool*& flags = allocation_of(region).saved;
-  if (!flags) flags = (bool*)calloc(region.bytes / SAVED_BYTES + 1, 1);
-  for (long at = offset / SAVED_BYTES * SAVED_BYTES; at < offset + bytes; at += SAVED_BYTES) {
-    if (flags[at / SAVED_BYTES]) continue;
-    if (saved->count == MAX_SAVED) return (void)(saved->overflowed = true, saving = false);
-    SavedPage& page = saved->pages[saved->count++];
-    page.region = &region, page.offset = at, page.bytes = region.bytes - at < SAVED_BYTES ? region.bytes - at : SAVED_BYTES;
-    memcpy(page.contents, region.base + at, page.bytes), flags[at / SAVED_BYTES] = true;
-  }
-}
-
-// Undoes the last run, and returns a hash of what it had changed.
-static long undo() {
-  uint64_t sum = 0;
-  for (SavedPage* page = saved->pages; page < saved->pages + saved->count; page++) set_open(*page->region, true);
-  for (SavedPage* page = saved->pages; page < saved->pages + saved->count; page++) {
-    char* at = page->region->base + page->offset;
-    for (long i = 0; i < page->bytes; i++)
-      if (at[i] != page->contents[i]) sum += mix(mix(0, (uintptr_t)(at + i)), at[i]), at[i] = page->contents[i];
-  }
-  for (SavedPage* page = saved->pages; page < saved->pages + saved->count; page++) set_open(*page->region, false);
-  return sum;
-}
-
-// ---- a kernel's accesses, before the emulator's own checks ----
-
-static bool in_atomic, declaring;
-
-// Memory of which an unchecked block may use any byte with no more ado, apart from marking what it writes.
-struct Cleared { char* base; unsigned long bytes; Origin* origins; };
-static Cleared cleared[SLOTS];
-
-__attribute__((noinline)) static void open_to_kernel(Region& region, long offset, long bytes, Op op, int line) {
-  Allocation& allocation = allocation_of(region);
-  if (!region.base) begin_fault("wild", line), end_last_record();
-  if (!allocation.live || allocation.kind == ARGUMENT)
-    memory_mistake(allocation.live ? "host_memory" : "freed", line, running->name, region, offset, bytes, !reads_only(op));
-  if (!holds(region, offset, bytes)) bad_access("outside", region, offset, bytes, op, line);
-  set_open(region, allocation.opened = true);
-  if (job.mode == UNCHECKED && !tracking)
-    cleared[&region - regions] = {region.base, (unsigned long)region.bytes, allocation.origins};
-}
-
-__attribute__((noinline)) static void read_unwritten(Region& region, long offset, long bytes, int line) {
-  for (long at = offset; at < offset + bytes; at += 4)
-    if (allocation_of(region).origins[at / 4]) return;  // a struct's padding may never be written
-  if (first_time("never_written", line))
-    begin_record("never_written"), field("line", line), place_fields(region, offset), end_record();
-}
-
-HOT void on_kernel_access(Region& region, char* pointer, long bytes, Op op, void* caller) {
-  if (&region < regions + FIRST_SLOT) {
-    if (!checking && region.base && !holds(region, pointer - region.base, bytes))
-      bad_access("outside", region, pointer - region.base, bytes, op, user_line(caller));
-    if (job.mode == UNCHECKED) cleared[&region - regions] = {region.base, (unsigned long)region.bytes};
-    return;
-  }
-  Allocation& allocation = allocation_of(region);
-  long offset = pointer - region.base;
-  if (!allocation.opened || !holds(region, offset, bytes)) open_to_kernel(region, offset, bytes, op, user_line(caller));
-  if (reads_only(op)) {
-    if (checking | in_atomic && allocation.kind == DEVICE && !allocation.origins[offset / 4])
-      read_unwritten(region, offset, bytes, user_line(caller));
-  } else {
-    if (saving) save_pages(region, offset, bytes);
-    for (long word = offset >> 2; word <= (offset + bytes - 1) >> 2; word++) allocation.origins[word] = FROM_KERNEL;
-  }
-  if (tracking) note_use(region, offset, bytes, !reads_only(op), in_atomic || op == VOLATILE_LOAD || op == VOLATILE_STORE);
-}
-
-// Optimised code has our headers' functions inlined, so no call of one has told the runtime its line.
-HOT void note_line(const void* caller) { history->position.line = user_line(caller); }
-
-static void on_unhooked_access(const volatile void* pointer, long bytes, Op op) {
-  if (Region* region = region_at(pointer); region && bytes && in_kernel)
-    on_kernel_access(*region, (char*)pointer, bytes, op, nullptr);
-}
-
-HOT bool in_image(const char* pointer) {
-  return (pointer >= library_start && pointer < library_end) || (pointer >= image_start && pointer < image_end);
-}
-
-// Outside the slots, a kernel may use its own stack, and read the program's constants.
-HOT void on_other_access(char* pointer, Op op, void* caller) {
-  if ((uintptr_t)(pointer - self->fiber->stack) < (uintptr_t)STACK_BYTES) return;
-  if (in_image(pointer)) {
-    if (reads_only(op)) return;
-    if (declaring) return (void)(declaring = false);  // the reference that stands for a __shared__ array
-  }
-  if ((uintptr_t)pointer < 1ul << 32) begin_fault("wild", user_line(caller)), end_last_record();
-  begin_mistake("host_memory", user_line(caller), running->name), field("address", (long)pointer);
-  field("writes", !reads_only(op)), end_mistake();
-}
-
-void before_printing(const volatile void* pointer) { on_unhooked_access(pointer, 1, LOAD); }
 
 // ---- running ----
 
