@@ -75,6 +75,11 @@ def runtime_version() -> str:
 
 
 @functools.cache
+def headers_version() -> str:
+    return _digest([*_PACKAGE.glob("*/include/*.h"), *_PACKAGE.glob("compiler/headers/*.h")])
+
+
+@functools.cache
 def code_version() -> str:
     patterns = ("emulator/**/*.py", "emulator/include/*.h", "compiler/*.py", "compiler/headers/*.h")
     return runtime_version() + _digest([path for pattern in patterns for path in _PACKAGE.glob(pattern)])

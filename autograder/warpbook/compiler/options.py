@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from warpbook.compiler.interface import Source
 from warpbook.errors import CompileError
 
+STANDARD = "-std=c++17"  # unless an option names another
+
 _MACRO = re.compile(r"-D[A-Za-z_]\w*(\([\w, .]*\))?(=[^\n\r\0]*)?|-U[A-Za-z_]\w*", re.ASCII)
 _STANDARD = re.compile(r"--?std=c\+\+(11|14|17|20)")
 _CUDA = re.compile(
@@ -37,7 +39,7 @@ class CompilerOptions:
 def read_options(source: Source) -> CompilerOptions:
     macros: list[str] = []
     others: list[str] = []
-    standard = "-std=c++17"
+    standard = STANDARD
     words = iter(source.options)
     for word in words:
         option = word + next(words, "") if word in ("-D", "-U") else word

@@ -13,7 +13,7 @@ from warpbook.compiler import cache, diagnostics, toolchain
 from warpbook.compiler.cache import runtime_version
 from warpbook.compiler.interface import Source
 from warpbook.compiler.listing import HEADERS, Listing, list_source
-from warpbook.compiler.options import read_options
+from warpbook.compiler.options import STANDARD, read_options
 from warpbook.compiler.parser import Tokens
 from warpbook.compiler.preprocess import EMULATOR_HEADERS, Unit, read_unit
 from warpbook.compiler.toolchain import Compiler
@@ -34,13 +34,16 @@ _CUDA_FLAGS = (
     "-fno-strict-aliasing",  # CUDA code often reads one type as another
     "-ffp-contract=off",  # the same rounding on x86-64 and arm64, checked or not
 )
+_DEVICE_HEADER = EMULATOR_HEADERS / "device.h"
+_DEVICE_FLAGS = [STANDARD, *_NO_LIBRARY, "-O2"]
 _CPP_WARNINGS = ("-Werror=return-type", "-Wuninitialized", "-Wunused-value")  # the last for x[i, k]
 
 
 def prepare() -> None:
-    """Build the runtime, so that processes which cannot write to its section of the cache find it there."""
+    """Build the runtime and the header, for processes that cannot write to their section of the cache."""
     for name in ("device", "host"):
         _runtime(name)
+    precompiled(_DEVICE_HEADER, _DEVICE_FLAGS)
 
 
 def runtime_flags() -> list[str]:
@@ -54,6 +57,21 @@ def _runtime(name: str) -> Path:
     step = [*flags, "-c", str(_RUNTIME / f"{name}.cpp"), "-o", "runtime.o"]
     failure = toolchain.cannot_build("the emulator")
     return toolchain.build((name, runtime_version()), [step], failure, section="runtime") / "runtime.o"
+
+
+def precompiled(header: Path, flags: list[str]) -> list[str]:
+    """Precompile the header that checked CUDA code starts with, and return the flags that make the compiler find it.
+
+    `flags` must be the source's own, since GCC does not notice every difference. Before version 12 it stops with an
+    error if it cannot load the file at one fixed address.
+    """
+    compiler = toolchain.find_compiler()
+    if compiler.kind != "gcc" or compiler.major < 12 or sys.platform != "linux":
+        return []
+    step = [*_all_flags(CHECKED, flags, is_cuda=True), "-x", "c++-header", str(header), "-o", f"{header.name}.gch"]
+    key = ([flag for flag in step if "/" not in flag], cache.headers_version())  # a sandbox may have other paths
+    failure = toolchain.cannot_build("the emulator")
+    return ["-iquote", str(toolchain.build(key, [step], failure, section="runtime").absolute())]
 
 
 def build_cuda(unit: Unit, folder: Path) -> bool:
@@ -201,32 +219,38 @@ def _build(source: Source, folder: Path, name: str) -> str:
     else:
         flags += [*_CPP_WARNINGS, "-Iuser", "-O3", *options.macros, *options.others]
         libraries = ["-pthread", *(option for option in options.others if option == "-fopenmp")]
-    log = write_assembly(list_source(source), folder, name, flags, is_cuda)
+    found_first = precompiled(_DEVICE_HEADER, flags) if name != FAST and flags == _DEVICE_FLAGS else []
+    log = write_assembly(list_source(source), folder, name, [*found_first, *flags], is_cuda)
     _run(source, folder, f"{name}.s", str(runtime), *libraries, "-o", name)  # no -fsanitize here, so no libtsan
     (folder / f"{name}.s").unlink()
     return log
 
 
-def write_assembly(listing: Listing, folder: Path, name: str, flags: list[str], is_cuda: bool) -> str:
-    """Compile NAME.cpp to NAME.s, with its table of lines, and return the compiler's log."""
+def _all_flags(name: str, flags: list[str], is_cuda: bool) -> list[str]:
     compiler = toolchain.find_compiler()
-    flags = [*_COMMON_FLAGS, *_INCLUDES, *_CUDA_FLAGS * is_cuda, *flags]
+    flags = [*_COMMON_FLAGS, *_CUDA_FLAGS * is_cuda, *flags, *_INCLUDES]
     if is_cuda and _fills_unset(compiler):
         flags.append("-ftrivial-auto-var-init=pattern")  # a sum that was never set to 0 is wrong, checked or not
     if is_cuda and compiler.kind == "clang":
         flags += ["-fno-strict-float-cast-overflow", "-fno-strict-return"]  # as a GPU does
     if is_cuda and compiler.kind == "gcc" and compiler.major >= 13:
         flags.append("-fno-unreachable-traps")
-    instrumentation = _instrumentation(compiler, is_cuda) if name != FAST else []
     if name != FAST:
-        flags = [flag for flag in flags if "native" not in flag]
-        flags += ["-O0", "-DEMU_CHECKED", *instrumentation]  # optimising would merge or remove accesses
+        flags = [flag for flag in flags if not (flag.startswith("-m") and "native" in flag)]
+        flags += ["-O0", "-DEMU_CHECKED"]  # optimising would merge or remove accesses
+        flags += _instrumentation(compiler, is_cuda)
+    return flags
 
+
+def write_assembly(listing: Listing, folder: Path, name: str, flags: list[str], is_cuda: bool) -> str:
+    """Compile NAME.cpp to NAME.s, with its table of lines, and return the compiler's log."""
+    compiler, flags = toolchain.find_compiler(), _all_flags(name, flags, is_cuda)
     listed = folder / f"{name}.s"
     if name != FAST and is_cuda and compiler.kind == "clang":
         llvm, unoptimised = folder / "code.ll", ("-emit-llvm", "-Xclang", "-disable-llvm-passes")
         log = run_compiler(listing, folder, *flags, "-S", *unoptimised, f"{name}.cpp", "-o", llvm.name)
         llvm.write_text(assembly.hook_typed_copies(llvm.read_text(encoding="latin-1")), encoding="latin-1")
+        instrumentation = _instrumentation(compiler, is_cuda)
         run_compiler(listing, folder, "-w", "-O0", "-fPIE", *instrumentation, "-S", llvm.name, "-o", listed.name)
         llvm.unlink()
     else:

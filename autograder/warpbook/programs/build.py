@@ -11,6 +11,7 @@ from pathlib import Path
 
 from warpbook.compiler import cache, diagnostics, nvrtc, toolchain
 from warpbook.compiler.listing import Listing
+from warpbook.compiler.options import STANDARD
 from warpbook.compiler.parser import SPACES
 from warpbook.emulator import build as emulator
 from warpbook.emulator.translate import rewrite
@@ -44,11 +45,26 @@ def _version(*patterns: str) -> str:
 
 
 def prepare() -> Path:
-    """Build the runtime, or find it in the cache."""
+    """Build the runtime and the precompiled header, or find them in the cache. Returns the runtime."""
+    _precompiled()
     step = [*emulator.runtime_flags(), "-iquote", str(INCLUDE), "-c", str(_PACKAGE / "runtime" / "program.cpp")]
     key = ("program", cache.runtime_version(), _version("runtime/*.*", "include/*_api.h"))
     failure = toolchain.cannot_build("the emulator")
     return toolchain.build(key, [[*step, "-o", "runtime.o"]], failure, section="runtime").absolute() / "runtime.o"
+
+
+def _flags(standard: str, openmp: bool, optimise: bool) -> list[str]:
+    flags = [standard, "-iquote", str(INCLUDE), *["-fopenmp"] * openmp]
+    flags += optimised.flags() if optimise else ["-w"]
+    return flags + ["-fno-gnu-unique"] * (toolchain.find_compiler().kind == "gcc")
+
+
+def _usual_flags() -> list[str]:
+    return _flags(STANDARD, openmp=False, optimise=False)
+
+
+def _precompiled() -> list[str]:
+    return emulator.precompiled(INCLUDE / "program.h", _usual_flags())
 
 
 def build(sources: Sources) -> Executable:
@@ -109,9 +125,9 @@ def _compile(sources: Sources, parsed: Parsed, ending: str, parent: Path, index:
     folder, name = parent.absolute() / str(index), emulator.FAST if optimise else emulator.CHECKED
     folder.mkdir()
     listing = parsed.unit.listing
-    flags = [sources.standard, "-iquote", str(INCLUDE), *["-fopenmp"] * sources.openmp]
-    flags += optimised.flags() if optimise else ["-w"]
-    flags += ["-fno-gnu-unique"] * (toolchain.find_compiler().kind == "gcc")
+    flags = _flags(sources.standard, sources.openmp, optimise)
+    if flags == _usual_flags():
+        flags = [*_precompiled(), *flags]
     source, listed = folder / f"{name}.cpp", folder / f"{name}.s"
 
     def attempt(passes: list[rewrite.Pass]) -> None:

@@ -18,7 +18,7 @@ from warpbook.compiler.listing import (
     list_source,
     plain,
 )
-from warpbook.compiler.options import read_options
+from warpbook.compiler.options import STANDARD, read_options
 from warpbook.compiler.preprocess import MAX_BYTES
 from warpbook.emulator.translate import rewrite
 from warpbook.errors import CompileError, NotEmulated, UsageError
@@ -57,7 +57,7 @@ class Sources:
 
     files: tuple[Path, ...]
     base: Path  # what messages and __FILE__ name files from
-    standard: str = "-std=c++17"
+    standard: str = STANDARD
     preprocessor: tuple[str, ...] = ()  # -I, -D and -U
     linker: tuple[str, ...] = ()  # -L and -l
     openmp: bool = False
