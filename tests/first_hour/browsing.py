@@ -14,6 +14,7 @@ import pytest
 from first_hour import machines
 
 _QUIET = ["--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
+_ONLY_LOOPBACK = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
 PATIENCE_MS = 240_000  # other tests load the machine
 
 
@@ -46,24 +47,38 @@ def jupyterlab(folder, *command):
 
 
 @contextmanager
-def chromium():
+def browser():
+    """Chromium with a profile on disk, where it keeps JupyterLab's scripts compiled from one tab to the next."""
     sync_api = pytest.importorskip("playwright.sync_api")
     program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
     if not program:
         pytest.skip("needs Chromium: sudo apt install chromium")
     sync_api.expect.set_options(timeout=PATIENCE_MS)
-    with sync_api.sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program, args=_QUIET)
-        context = browser.new_context(viewport={"width": 1280, "height": 900})
+    options = {"executable_path": program, "args": _QUIET + _ONLY_LOOPBACK, "viewport": {"width": 1280, "height": 900}}
+    with (
+        sync_api.sync_playwright() as playwright,
+        playwright.chromium.launch_persistent_context("", **options) as context,  # "" is for a temporary profile
+    ):
         context.set_default_timeout(PATIENCE_MS)
-        context.route(re.compile(r"^https?://(?!127\.0\.0\.1:)"), lambda route: route.abort())
-        page = context.new_page()
+        yield context
+
+
+@contextmanager
+def tab(context):
+    """A page that is logged in nowhere."""
+    context.clear_cookies()
+    with context.new_page() as page:
         try:
             yield page
         except Exception:
             print(page.url, page.locator("body").inner_text(), sep="\n")
             raise
-        browser.close()
+
+
+@contextmanager
+def chromium():
+    with browser() as context, tab(context) as page:
+        yield page
 
 
 def notebook(page):

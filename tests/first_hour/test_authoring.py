@@ -29,6 +29,7 @@ def test_a_save_changes_only_what_was_edited(tmp_path):
         return {name: data for name, data in files_under(folder).items() if not name.startswith((".ipynb_", "__py"))}
 
     with browsing.chromium() as page, browsing.jupyterlab(course.root, *command) as address:
+        page.route("**/api/contents/**", lambda route: route.continue_())  # or `save` would see no request's body
         page.goto(address.replace("?", f"lab/tree/solutions/{LAB}?"))
         page.locator(".jp-DirListing-itemText", has_text=f"{LAB}.md").dblclick()
         setup = browsing.cell(page, "warpbook.use")

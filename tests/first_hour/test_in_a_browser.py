@@ -32,9 +32,15 @@ def student(published, tmp_path_factory):
         yield labs, address
 
 
+@pytest.fixture(scope="module")
+def browser():
+    with browsing.browser() as context:
+        yield context
+
+
 @pytest.fixture
-def page():
-    with browsing.chromium() as page:
+def page(browser):
+    with browsing.tab(browser) as page:
         yield page
 
 
@@ -75,9 +81,9 @@ def without_the_extension(page):
     page.route("**/lab/extensions/warpbook/**", lambda route: route.abort())
 
 
-def test_a_student_starts_with_one_command_and_passes_a_check(student):
+def test_a_student_starts_with_one_command_and_passes_a_check(student, browser):
     labs, address = student
-    with browsing.chromium() as page:
+    with browsing.tab(browser) as page:
         page.goto(address)
         expect(browsing.notebook(page).get_by_role("row", name="A plain lab")).to_contain_text("0 of 13")
         page.get_by_role("link", name="A plain lab").click()
@@ -264,11 +270,11 @@ def test_feedback_on_a_phone_has_its_scores_in_view(course, page):
     assert page.evaluate("document.documentElement.scrollWidth") == 390
 
 
-def test_a_mark_entered_in_formgrader_is_exported(course):
+def test_a_mark_entered_in_formgrader_is_exported(course, browser):
     classroom.submit(course, "sample-right", classroom.right())
     classroom.grade(course)
     with (
-        browsing.chromium() as page,
+        browsing.tab(browser) as page,
         browsing.jupyterlab(course.root, sys.executable, "-m", "warpbook", "lab") as address,
     ):
         page.goto(address)
