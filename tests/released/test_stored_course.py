@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from released.commands import ask, run, serving, wait_for, warpbook
+from runner.campus import command
 
 EXPECTED = Path(__file__).parent / "expected"
 TINY, PLAIN, SECOND = LABS = "90-tiny", "91-plain", "92-second"
@@ -37,7 +38,8 @@ def grades(text):
 
 
 def exported(course):
-    return grades(warpbook(course, "export", "--format", "json"))
+    command(course, "export", "--format", "json", "--output", "../grades.json")
+    return grades((course.parent / "grades.json").read_text(encoding="utf-8"))
 
 
 def of_lab(flat, lab, students=None):
@@ -73,7 +75,7 @@ def edit(path, old, new):
 
 
 def test_it_exports_the_same_json(course):
-    assert exported(course) == grades(expected("grades.json"))
+    assert grades(warpbook(course, "export", "--format", "json")) == grades(expected("grades.json"))
 
 
 def test_it_exports_the_same_csv(course):
@@ -138,7 +140,7 @@ def collect_again(course):
         (SECOND, "92.zip"),
         (TINY, "90.zip", "--sheet", "../downloads/worksheet.csv"),
     ):
-        warpbook(course, "collect", lab, "--from", f"../downloads/{name}", *options)
+        command(course, "collect", lab, "--from", f"../downloads/{name}", *options)
 
 
 @pytest.mark.slow
@@ -243,6 +245,6 @@ def test_a_new_release_reaches_the_student(top, course):
 @pytest.mark.slow
 def test_a_gpus_results_outlast_regrading_twice_without_one(course):
     for _ in range(2):
-        warpbook(course, "grade", TINY, "--force", "--jobs", "1", "--student", "ann")
+        command(course, "grade", TINY, "--force", "--jobs", "1", "--student", "ann")
     regraded = of_lab(exported(course), TINY, ["ann"])
     assert regraded == of_lab(grades(expected("regraded.json")), TINY, ["ann"]) and regraded["ann", TINY, "op_time_ms"]

@@ -83,13 +83,22 @@ def test_names_that_are_gone_are_noticed():
     assert [name for name in used_names(source) if not resolves(name)] == ["warpbook.cuda.lost", "warpbook.gone.g"]
 
 
+@pytest.fixture(scope="module")
+def stored(old_checkout, tmp_path_factory):
+    """Each lab's course, and the exercise that is answered in it. The released code starts slowly, so it runs once."""
+    top = tmp_path_factory.mktemp("stored")
+    script = [Path(__file__).with_name("store_lab.py"), top, "whole" if WHOLE else "one", *LABS]
+    exercises = python(*script, PYTHONPATH=old_checkout / "autograder")
+    return {lab: (top / lab / "course", exercise) for lab, exercise in exercises.items()}
+
+
 @pytest.mark.slow
+@pytest.mark.xdist_group("stored")
 @pytest.mark.parametrize("lab", LABS)
-def test_a_stored_lab_passes_a_right_answer_and_fails_a_wrong_one(lab, old_checkout, tmp_path):
-    script = [Path(__file__).with_name("store_lab.py"), lab, tmp_path, *["whole"] * WHOLE]
-    exercise = python(*script, PYTHONPATH=old_checkout / "autograder")
-    assert classroom.grade(find_course(tmp_path / "course"), lab) == {"right": "graded", "wrong": "graded"}
-    command(tmp_path / "course", "export", "--format", "json", "--output", tmp_path / "grades.json")
+def test_a_stored_lab_passes_a_right_answer_and_fails_a_wrong_one(lab, stored, tmp_path):
+    course, exercise = stored[lab]
+    assert classroom.grade(find_course(course), lab) == {"right": "graded", "wrong": "graded"}
+    command(course, "export", "--format", "json", "--output", tmp_path / "grades.json")
     rows = json.loads((tmp_path / "grades.json").read_bytes())["grades"]
     cells = {row["student"]: row["exercises"] for row in rows}
     right, wrong = (cells[student][f"check-{exercise}"] for student in ("right", "wrong"))
