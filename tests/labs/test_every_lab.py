@@ -26,6 +26,10 @@ ROOT = Path(__file__).parents[2]
 LABS = sorted(path.parent.name for path in ROOT.glob("solutions/*/exercises.py"))
 SEED = b"the tests' seed"
 REGION = re.compile(r"BEGIN (?:SOLUTION|MARK SCHEME)[^\n]*\n(.*?)\n[^\n]*END (?:SOLUTION|MARK SCHEME)", re.DOTALL)
+# What conftest.py does about garbage, for a kernel. It leaves no name behind that a lesson might have forgotten.
+RARE_COLLECTION = (
+    "--IPKernelApp.exec_lines=import atexit, gc; gc.set_threshold(50_000); atexit.register(gc.freeze); del atexit, gc"
+)
 
 every_lab = pytest.mark.parametrize("lab", LABS)
 # Tests that share a run have to be in one process, and the first of the three takes the time of all.
@@ -60,7 +64,8 @@ def executed(lab, notebook, folder):
     need_drivers(lab)
     here = shutil.copytree(ROOT / "labs" / lab, folder / lab)
     notebook = nbformat.from_dict(copy.deepcopy(notebook))
-    NotebookClient(notebook, allow_errors=True, resources={"metadata": {"path": here}}).execute()
+    resources = {"metadata": {"path": here}}
+    NotebookClient(notebook, allow_errors=True, resources=resources, extra_arguments=[RARE_COLLECTION]).execute()
     return notebook.cells
 
 
