@@ -1,3 +1,4 @@
+import atexit
 import gc
 import os
 import re
@@ -16,6 +17,7 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 sys.dont_write_bytecode = False
 # Collecting garbage walks through every library that a test has imported. This makes it rare.
 gc.set_threshold(10_000)
+atexit.register(gc.freeze)  # and this spares the last few walks, which take seconds
 
 # The files test_NAME.py that `make quick` runs, by folder. All others are marked `slow`.
 # A file belongs here if it takes a few seconds of CPU time. Mark single tests in it `slow` to keep it so.
@@ -43,6 +45,8 @@ QUICK = {
 LABS_OF_FILE = {"test_perceptron_labs.py": ("01", "03"), "test_conv_contest.py": ("10",)}
 # The folders whose tests are about what is graded, and not about the workers that grade it.
 KEEPING_WORKERS = ("cli", "course", "first_hour", "released")
+# Those whose tests are about verdicts, and not about the executor's process, as tests/judge/test_lab.py is.
+KEEPING_EXECUTORS = ("judge", "labs", "student", "tools")
 
 
 def pytest_addoption(parser):
@@ -51,6 +55,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "slow: left out of `make quick`")
+    config.option.loadscopereorder = False  # xdist would sort the files by size, and a folder's share what is kept
 
 
 def labs_of(item):
@@ -60,7 +65,7 @@ def labs_of(item):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
-    """Mark the slow tests, apply --lab, and say which tests go to one worker.
+    """Mark the slow tests, apply --lab, and say which tests go first and which to one worker.
 
     GPU tests take turns, since an Op Time on a shared card is unreliable. A file's other tests share fixtures and
     compiled kernels, unless each is about a lab of its own.
@@ -69,6 +74,7 @@ def pytest_collection_modifyitems(config, items):
         number = lab.split("-")[0].zfill(2)
         config.hook.pytest_deselected(items=[item for item in items if number not in labs_of(item)])
         items[:] = [item for item in items if number in labs_of(item)]
+    items.sort(key=lambda item: item.path.name != "test_every_lab.py")  # the longest, and others use what they compile
     for item in items:
         if item.path.stem.removeprefix("test_") not in QUICK.get(item.path.parent.name, "").split():
             item.add_marker(pytest.mark.slow)
@@ -76,6 +82,10 @@ def pytest_collection_modifyitems(config, items):
             item.add_marker(pytest.mark.xdist_group("gpu"))
         elif "lab" not in getattr(getattr(item, "callspec", None), "params", ()):
             item.add_marker(pytest.mark.xdist_group(f"{item.path.parent.name}.{item.path.stem}"))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # what the tests have imported stays
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -98,6 +108,19 @@ def _workers(request):
             yield
     else:
         sharing.end_workers()
+        yield
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _executors(request):
+    import sharing
+
+    path = request.path.relative_to(Path(__file__).parent)
+    if path.parts[0] in KEEPING_EXECUTORS and path != Path("judge/test_lab.py"):
+        with sharing.keeping_executors():
+            yield
+    else:
+        sharing.end_executors()
         yield
 
 
