@@ -18,11 +18,12 @@ from warpbook.course.layout import Course
 from warpbook.course.lms import collecting, exchange
 from warpbook.course.master import read_master
 from warpbook.course.policy.owners import holders_of, members_of, submitters_of
+from warpbook.course.release.no_gpu import drop_gpu_points
 from warpbook.course.release.publish import published_manifest, release
 from warpbook.course.release.stubs import student_copy
 from warpbook.course.release.wheel import write_install
 from warpbook.errors import Error, UsageError
-from warpbook.labformat.cells import RANKING, SOLUTION_ONLY, Notebook, has_tag, role
+from warpbook.labformat.cells import Notebook
 from warpbook.labformat.lab_files import lab_names, read_files, source_fingerprint
 from warpbook.labformat.manifest import checksum
 from warpbook.terminal import printable
@@ -188,13 +189,10 @@ def _is_as_built(course: Course, lab: str, path: Path, blank: Notebook) -> bool:
         last = load_edition(database, lab).sources if lab in released_labs(database) else None
     if last != source_fingerprint(course.solutions / lab):
         return True
-    return _answers(found) == _answers(read_master(course.solutions / lab))
-
-
-def _answers(notebook: Notebook) -> list[str]:
-    """The cells that hold solutions or schemes. `gpu_points` may take out the ranking's."""
-    cells = (cell for cell in notebook["cells"] if role(cell) != "lesson" or has_tag(cell, SOLUTION_ONLY))
-    return [cell["source"] for cell in cells if cell.get("id") != RANKING]
+    master = read_master(course.solutions / lab)
+    usual = _texts(master)
+    drop_gpu_points(master)  # the setting may have changed since
+    return _texts(found)[1:] in (usual, _texts(master))  # a release adds the first cell
 
 
 def _texts(notebook: Notebook) -> list[tuple[str, Any]]:

@@ -75,6 +75,22 @@ def test_students_are_told_and_nothing_waits_for_the_ranking(course):
     assert grade_of(course) == ("graded", 12, 12, 0)
 
 
+@pytest.mark.parametrize(("built", "now"), [("true", "false"), ("false", "true")])
+def test_a_change_of_the_setting_is_no_edit_of_the_source(course, built, now):
+    release(settle(course, f"gpu_points = {built}"), LAB)
+    assert _edited_sources(settle(course, f"gpu_points = {now}"), LAB) == []
+
+
+def test_an_edit_of_the_rankings_scheme_is_one(course):
+    classroom.edit_source(course, '"grade_id": "style"', '"grade_id": "ranking"')
+    release(course, LAB)
+    notebook = nbformat.read(path := course.root / "source" / LAB / NOTEBOOK, 4)
+    task = classroom.cell(notebook, "ranking")
+    task.source = task.source.replace("BEGIN MARK SCHEME ===", "BEGIN MARK SCHEME ===\nBe kind.")
+    nbformat.write(notebook, path)
+    assert "Be kind." in path.read_text() and _edited_sources(course, LAB) == [NOTEBOOK]
+
+
 @pytest.mark.parametrize("name", lab_names(SOLUTIONS))
 def test_each_lab_loses_the_points_that_the_readme_gives_and_no_code(name):
     readme = (Path(__file__).parents[3] / "README.md").read_text()
